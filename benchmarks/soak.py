@@ -33,7 +33,8 @@ from support.processes import answers, eventually
 from support.team import Team
 
 PARTITIONS = 4
-SETTLING_SECONDS = 90
+SETTLING_SECONDS = 300
+"""Room for a consumer to give up on a group that is full of killed members, and to join again."""
 STORED = "SELECT source, sum(exchanges)::int FROM traffic GROUP BY 1 ORDER BY 1"
 
 
@@ -109,18 +110,19 @@ def soak(count: int, seed: int, team: Team, stack: ExitStack) -> list[str]:
                 )
     traffic.finish()
 
-    deadline = time.monotonic() + SETTLING_SECONDS
+    ended = time.monotonic()
     wrong, exact_in_a_row = ["the replicas did not come back"], 0
-    while exact_in_a_row < 3 and time.monotonic() < deadline:  # it must also stay exact
+    while exact_in_a_row < 3 and time.monotonic() < ended + SETTLING_SECONDS:  # and stay exact
         time.sleep(1)
         faults.restart_those_that_could_not_start()
         sink.read()
         if all(answers(f"{replica.url}/-/ready") for replica in replicas):
             wrong = differences(team, replicas[0].url, traffic, reviewer, sink)
             exact_in_a_row = 0 if wrong else exact_in_a_row + 1
+    print(f"The totals were compared until {time.monotonic() - ended:.0f} s after the last fault.")
     for replica in replicas:
         replica.kill()
-        if tracebacks := replica.log.read_text().count("Traceback"):
+        if tracebacks := replica.tracebacks():
             wrong.append(f"{replica.log.name} has {tracebacks} tracebacks")
     try:
         assert_the_sums_follow_from_the_rows(team)
@@ -136,8 +138,9 @@ def report(faults: Faults, reviewer: Reviewer) -> None:
         print(f"{kind}: {grading + writing} ({grading} on grading, {writing} on writing)")
     traffic, decisions = faults.traffic, len(reviewer.decisions)
     print(
-        f"{len(traffic.turns):,} exchanges in {traffic.records:,} records; "
-        f"outcomes for {len(traffic.went_badly):,} conversations; {decisions:,} decisions, "
+        f"{len(traffic.turns):,} exchanges and "
+        f"outcomes for {len(traffic.went_badly):,} conversations "
+        f"in {traffic.sent.total():,} records; {decisions:,} decisions, "
         f"{decisions - len(reviewer.standing()):,} undone, {reviewer.retries:,} requests made again"
     )
 

@@ -55,6 +55,11 @@ class Replica:
         self.process.kill()
         self.process.join()
 
+    def tracebacks(self) -> int:
+        """But for those of workers that were starting as their service was killed."""
+        log = self.log.read_text()
+        return log.count("Traceback") - log.count("reduction.pickle.load(from_parent)")
+
 
 def _serve(name: str, group: str, folder: Path, log: Path, port: int) -> None:
     os.chdir(folder)

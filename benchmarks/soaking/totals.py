@@ -50,9 +50,14 @@ def differences(
     verdicts = _verdicts(traffic.turns)
     failed = {id for (id, _), outcome in verdicts.items() if outcome == "fail"}
     comparisons = [
-        ("records", traffic.records, sum(status["records"].values())),
+        ("records", traffic.sent["logs"] + traffic.sent["chats"], sum(status["records"].values())),
         ("open candidates", len(failed) - len(reviewer.standing()), status["open_candidates"]),
         *_of_sources(traffic, status["sources"]),
+        (
+            "records of outcomes",
+            {name: traffic.sent[name] for name in ("ratings", "surveys")},
+            dict(team.sql("SELECT name, used FROM outcome_sources")),
+        ),
         _of_outcomes(traffic, failed, outcomes["outcomes"].get("thumbs", {})),
         ("verdicts in the sink", verdicts, sink.standing()),
         ("verdicts with several keys", [], [v for v, keys in sink.keys.items() if len(keys) > 1]),

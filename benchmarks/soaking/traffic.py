@@ -2,7 +2,7 @@
 
 import json
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
@@ -53,7 +53,8 @@ class Traffic:
         """In order of time."""
         self.went_badly: dict[str, bool] = {}
         """The latest outcome of each conversation, including some that are in no log."""
-        self.records = 0
+        self.sent: Counter[str] = Counter()
+        """Records, by source."""
         self._random, self._producer = random.Random(f"traffic {seed}"), producer
         self._ticks, self._time = 0, clock.utcnow()
         self._due: dict[int, list[Callable[[], None]]] = defaultdict(list)
@@ -100,7 +101,7 @@ class Traffic:
             self._after(self._random.choice([1, 400]), send)
 
     def _send(self, source: str, record: Record) -> None:
-        self.records += source in ("logs", "chats")
+        self.sent[source] += 1
         if source in self._files:
             self._files[source].append(record)
         else:
