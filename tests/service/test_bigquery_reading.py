@@ -126,6 +126,7 @@ def only_the_first_page(*arguments, **options):
     raise OSError("gone")
 
 
+@pytest.mark.sqlite
 def test_a_position_stored_by_the_first_release_is_taken_over(team, bigquery):
     table, read = bigquery.table(), chat("read", timestamp="2026-03-02T09:00:00+00:00")
     clock.advance(1772442000 + 30 - clock.now())

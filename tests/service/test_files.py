@@ -276,6 +276,7 @@ def test_another_replicas_file_is_lost_only_once_that_replica_is_gone(team, monk
 
 
 @pytest.mark.slow
+@pytest.mark.sqlite
 def test_old_positions_of_the_first_release_are_no_loss(team):
     for number in range(3):
         team.write("logs/chat.jsonl", said(number, number + 10))
