@@ -16,7 +16,6 @@ LEASE_SECONDS = 2.0
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [
-        "alembic.command",
         "benchmarks.soaking.faults",
         "benchmarks.soaking.totals",
         "evaltap_service.cli.app",

@@ -12,7 +12,7 @@ from unittest.mock import patch
 import pytest
 
 from evaltap_service.model import clock
-from evaltap_service.store.database import REVISION
+from evaltap_service.store.schema import REVISION
 from releases.copying import copy_to_postgresql
 from releases.promises import RELEASES, lasting_answers, lasting_answers_on_outcomes, public_names
 from releases.served import app_of, served_answers

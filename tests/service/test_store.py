@@ -1,14 +1,16 @@
 import time
 
 import pytest
+import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from evaltap_service.config.settings import Retention
 from evaltap_service.model import clock
 from evaltap_service.model.clock import DAY
-from evaltap_service.store import pruning, tables
-from evaltap_service.store.database import REVISION, Store, recall, remember
+from evaltap_service.store import pruning, schema, tables
+from evaltap_service.store.database import Store, recall, remember
+from evaltap_service.store.engines import engine_for
 from support.conversation import ECHO, LOGGERS
 from support.team import LOGS, POLITE, ago, chat, chats, counts, outcomes
 
@@ -24,11 +26,32 @@ def is_described(name, kind, _):
     return not (kind == "table" and name.startswith("search_terms"))
 
 
-def test_the_migrations_build_the_schema_that_the_code_uses(team):
-    with store_of(team).reading() as connection:
+def layout(connection):
+    """Each table's columns, key and indexes."""
+    inspector = sa.inspect(connection)
+    return {
+        table: (
+            {(c["name"], str(c["type"]), c["nullable"]) for c in inspector.get_columns(table)},
+            inspector.get_pk_constraint(table)["constrained_columns"],
+            {(i["name"], *i["column_names"]) for i in inspector.get_indexes(table)},
+        )
+        for table in inspector.get_table_names()
+    }
+
+
+def test_a_new_store_is_what_the_migrations_build(team):
+    engine = engine_for(team.postgresql or "sqlite:///migrated.db", team.folder)
+    with engine.connect() as connection:  # it is never committed
+        schema.migrate(connection)
         context = MigrationContext.configure(connection, opts={"include_name": is_described})
-        assert context.get_current_revision() == REVISION
+        assert context.get_current_revision() == schema.REVISION
         assert compare_metadata(context, tables.metadata) == []
+        migrated, noted = layout(connection), connection.scalars(sa.select(tables.meta)).all()
+    engine.dispose()
+    with store_of(team).reading() as connection:
+        assert schema.revision(connection) == schema.REVISION
+        assert layout(connection) == migrated
+        assert connection.scalars(sa.select(tables.meta)).all() == noted == ["id"]
 
 
 def test_a_store_from_a_newer_evaltap_is_refused(team):

@@ -71,6 +71,7 @@ def finish(monitor: Monitor, patience: float, progress: Say, note: Say) -> list[
     with closing(Outcomes(monitor)) as outcomes:
         progress("joining outcomes")
         failures += outcomes.catch_up()
+    monitor.pool.stop_idle_workers()
     Drift(monitor.project, monitor.store).update()
     failures += deliver_to_all(monitor.project, monitor.store, note)
     monitor.prune()

@@ -9,11 +9,12 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+if TYPE_CHECKING:  # rich is slow to import, and `--json` has no use for it
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -22,7 +23,9 @@ _results: TextIO = sys.stdout
 
 
 @lru_cache(2)
-def _console(stream: TextIO) -> Console:
+def _console(stream: TextIO) -> "Console":
+    from rich.console import Console
+
     # In a pipe nothing is folded or cut, so that grep finds whole ids.
     return Console(
         file=stream,
@@ -63,19 +66,25 @@ def safe(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
-def styled(text: object, style: str = "") -> Text:
+def styled(text: object, style: str = "") -> "Text":
+    from rich.text import Text
+
     return Text(safe(str(text)), style)
 
 
-def table(*headers: str, right: tuple[str, ...] = ()) -> Table:
+def table(*headers: str, right: tuple[str, ...] = ()) -> "Table":
+    from rich.table import Table
+
     result = Table(box=None, pad_edge=False, header_style="dim", show_header=any(headers))
     for header in headers:
         result.add_column(header, justify="right" if header in right else "left", overflow="fold")
     return result
 
 
-def show(*parts: str | Text | Table) -> None:
+def show(*parts: "str | Text | Table") -> None:
     """Print a result."""
+    from rich.table import Table
+
     console = _console(_results)
     with console.capture() as captured:
         shown = [styled(part) if isinstance(part, str) else part for part in parts]

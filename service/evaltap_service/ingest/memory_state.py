@@ -15,7 +15,7 @@ from evaltap_service.model.tasks import GradedExchange, RecordResult
 from evaltap_service.model.waiting import Conversation, Cutoffs, HeldTurn, PastTurn
 
 MAX_PENDING_TURNS = 200_000
-_TURNS_AT_ONCE = 1000
+_TURNS_AT_ONCE = 400
 _CONVERSATIONS_AT_ONCE = 2000
 
 

@@ -15,8 +15,10 @@ from evaltap_service.model.accounts import Accounted, Known, TurnState
 from evaltap_service.model.records import Batch
 from evaltap_service.model.tasks import GradedExchange, Item, Plan, RecordResult, as_item
 from evaltap_service.model.waiting import Conversation, Cutoffs, HeldTurn
-from evaltap_service.sources.base import BATCH_RECORDS
 from evaltap_service.workers.pool import Pool
+
+_ITEMS_A_JOB = 50
+"""Few, since each may hold a whole conversation."""
 
 
 class State(Protocol):
@@ -94,6 +96,6 @@ class Pipeline:
         return Accounted(conversations=last)
 
     def _grade(self, plan: Plan, items: list[Item]) -> list[RecordResult]:
-        starts = range(0, len(items), BATCH_RECORDS)
-        jobs = ((None, plan, items[start : start + BATCH_RECORDS]) for start in starts)
+        starts = range(0, len(items), _ITEMS_A_JOB)
+        jobs = ((None, plan, items[start : start + _ITEMS_A_JOB]) for start in starts)
         return [result for _, results in self.pool.map(jobs) for result in results]

@@ -14,22 +14,19 @@ from sqlalchemy import Table
 from sqlalchemy.pool import ConnectionPoolEntry
 
 from evaltap.definition import Metric
-from evaltap.errors import EvaltapError
 from evaltap.jsontext import storable
 from evaltap_service.model import clock
 from evaltap_service.model.errors import ReadOnlyStore, Unavailable
 from evaltap_service.model.outcomes import PREFIX
-from evaltap_service.store import tables
+from evaltap_service.store import schema, tables
 from evaltap_service.store.engines import engine_for, is_refused_write
 
 Connection = sa.Connection
 """A transaction. Other packages only pass it to the functions of this one."""
 
-REVISION = "0009"
-"""The newest migration. Knowing it saves importing Alembic when there is nothing to do."""
-
 _KEYS_PER_QUERY = 500
 """Drivers keep a prepared statement for each length of list, and long ones take megabytes."""
+_KEYS: sa.BindParameter[Any] = sa.bindparam("keys", expanding=True)
 _ROWS_PER_INSERT = 50
 
 
@@ -136,28 +133,10 @@ class Store:
 
     def _migrate(self) -> None:
         with self.reading() as connection:
-            if _revision(connection) == REVISION:
+            if schema.revision(connection) == schema.REVISION:
                 return
-        from alembic import command, config, util
-
-        settings = config.Config()
-        settings.set_main_option("script_location", "evaltap_service.store:migrations")
         with self.writing("migration") as connection:
-            settings.attributes["connection"] = connection
-            try:
-                command.upgrade(settings, "head")
-            except util.CommandError as error:
-                raise EvaltapError(
-                    f"the store has the schema {_revision(connection)}, from a newer evaltap or "
-                    "another program; upgrade evaltap, or point `store` elsewhere"
-                ) from error
-
-
-def _revision(connection: Connection) -> str | None:
-    if not sa.inspect(connection).has_table("alembic_version"):
-        return None
-    revision: str | None = connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
-    return revision
+            schema.bring_up_to_date(connection)
 
 
 @cache  # building a statement takes longer than running it
@@ -259,8 +238,9 @@ def rows_with(
 ) -> Iterator[Any]:
     """The rows of the column's table in which it holds one of the keys."""
     query = sa.select(*[column.table.c[name] for name in columns] or column.table.c)
+    query = query.where(column.in_(_KEYS), *conditions)
     for chunk in _chunks(keys):
-        yield from connection.execute(query.where(column.in_(chunk), *conditions)).all()
+        yield from connection.execute(query, {_KEYS.key: chunk}).all()
 
 
 def values_among(connection: Connection, column: sa.Column[Any], keys: Iterable[Any]) -> set[Any]:

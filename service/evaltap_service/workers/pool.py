@@ -41,6 +41,12 @@ class Pool:
             for worker in (*self._idle, *self._busy):
                 worker.process.kill()
 
+    def stop_idle_workers(self) -> None:
+        """To have their memory back. New ones start if there is more work."""
+        with self._lock:
+            while self._idle:
+                self._idle.pop().kill()
+
     def map(
         self, jobs: Iterable[tuple[Tag, Plan, list[Item]]]
     ) -> Iterator[tuple[Tag, list[RecordResult]]]:
