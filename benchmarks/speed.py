@@ -35,6 +35,8 @@ def compare(work: Workload, peers: dict[str, str], rounds: int) -> None:
 
 
 def weigh(work: Workload) -> None:
+    # It shows whether a larger log is slower merely to read, as when it has left the page cache.
+    print(f"bare loop of {work.records:,}: {work.timed(work.bare_loop()).seconds:.2f} s")
     for name, command in (("grade", work.grade), ("sweep", work.first_sweep)):
         seconds = work.timed(command()).seconds
         megabytes = peak_megabytes(command(), work.folder)

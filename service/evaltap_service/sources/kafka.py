@@ -116,14 +116,13 @@ class Topic:
             batch = Batch()
             for number, messages in polled.items():
                 batch.records += self._records(messages, at[number], lines[number])
-            # Asking costs much with many partitions, so the silent ones are asked only at the end.
+            # Asking for a position is slow with many partitions, so it is left until the end.
             at_the_end = all(at[number].offset >= end[number] for number in polled)
             for number in at if at_the_end else polled:
-                reached = client.position(number)
+                messages = polled.get(number, [])
+                reached = messages[-1].offset + 1 if messages else client.position(number)
                 if reached is not None and reached != at[number].offset:
-                    at[number] = at[number].past(
-                        polled.get(number, []), reached, lines[number].begun
-                    )
+                    at[number] = at[number].past(messages, reached, lines[number].begun)
                     move(positions, batch, self._topic, number, at[number])
             if batch.moves:
                 batch.lag = lag()
