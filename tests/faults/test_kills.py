@@ -51,7 +51,8 @@ def test_kafka(wired, broker):
 
 
 def test_bigquery(wired, warehouse):
-    at = moments("bigquery", latest=1900)
+    # More is graded before the first save ends on PostgreSQL, and the emulator is slow with rows.
+    at = moments("bigquery", latest=3000 if wired.postgresql else 1900)
     rows = traffic(sum(moment // 500 * 500 for moment in at) + 1500)  # it saves whole pages
     warehouse.insert(table := warehouse.table(COLUMNS), rows)
     wired.configure(warehouse.source(table))
