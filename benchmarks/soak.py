@@ -33,8 +33,7 @@ from support.processes import answers, eventually
 from support.team import Team
 
 PARTITIONS = 4
-SETTLING_SECONDS = 300
-"""Room for a consumer to give up on a group that is full of killed members, and to join again."""
+SETTLING_SECONDS = 90
 STORED = "SELECT source, sum(exchanges)::int FROM traffic GROUP BY 1 ORDER BY 1"
 
 

@@ -1,5 +1,6 @@
 """Outcomes join their conversations however they come, and measure the metrics."""
 
+import gzip
 import json
 import subprocess
 import sys
@@ -90,6 +91,69 @@ def test_early_late_repeated_and_changed(rated):
         1,
         0.5,
     )
+
+
+def renamed(live, to):
+    live.rename(live.parent / to)
+
+
+def shifted(live, to):
+    if (older := live.parent / to).exists():
+        older.rename(f"{live}.2")
+    live.rename(older)
+
+
+def copied(live, to):
+    (live.parent / to).write_bytes(live.read_bytes())
+    live.write_text("")
+
+
+def packed(live, to):
+    (live.parent / to).write_bytes(gzip.compress(live.read_bytes()))
+    live.unlink()
+
+
+@pytest.mark.parametrize("path", ["ratings/r.jsonl", "ratings/*"])
+@pytest.mark.parametrize(
+    ("rotate", "to"),
+    [
+        (shifted, "r.jsonl.1"),
+        (renamed, "r.2026-01-0{}.jsonl"),
+        (copied, "r.jsonl-2026010{}"),
+        (packed, "r.jsonl.{}.gz"),
+    ],
+)
+def test_a_file_that_is_rotated_before_its_end_is_read_loses_and_repeats_nothing(
+    team, path, rotate, to
+):
+    def add(id):
+        return team.log([{"conversation_id": id, "value": "down"}], "ratings/r.jsonl")
+
+    team.configure(outcomes=[RATINGS | {"path": path}])
+    add("first")
+    team.run("sweep")
+    for day in (1, 2):
+        rotate(add(f"unread {day}"), to.format(day))
+        add(f"new {day}")
+        team.run("sweep")
+    found = team.json("outcomes")
+    assert (found["outcomes"]["thumbs"]["unmatched"], found["sources"]["thumbs"]["used"]) == (5, 5)
+
+
+def test_files_beside_the_path_are_read_only_if_they_come_from_rotation(team):
+    team.configure(outcomes=[RATINGS | {"path": "ratings/r.csv"}])
+    for name in ("r.csv", "r.csv.1", "r-2024.csv", "r.csv.bak", "reviews.csv"):
+        rate(team, f"{name},down", name=f"ratings/{name}")
+    team.run("sweep")
+    assert team.sql("SELECT id FROM outcome_values ORDER BY id") == [("r.csv",), ("r.csv.1",)]
+
+
+def test_an_export_that_repeats_an_earlier_one_still_has_the_last_word(rated):
+    rated.log([turn("a", 1)])
+    for name, value in (("r", "down"), ("r-2", "up"), ("r-3", "down")):
+        rate(rated, f"a,{value}", name=f"ratings/{name}.csv")
+        rated.run("sweep")
+        assert totals(rated)[1] == (value == "down")
 
 
 def test_the_latest_by_its_own_time_stands_and_a_turns_outcome_is_its_conversations(rated):
