@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import resource
 import subprocess
 
@@ -88,6 +89,45 @@ def test_a_turn_with_too_many_pieces_loses_the_rest(team):
 def test_too_many_pending_turns_are_refused(team):
     log = team.log(event(n, 0) for n in range(MAX_PENDING_TURNS + 1))
     assert "the limit of 200,000 turns" in capped(team, "grade", log).stderr
+
+
+def test_history_and_conversations_are_whole_however_many_turns_wait(team):
+    team.write(
+        "metrics.py",
+        """
+        from evaltap import metric
+
+        @metric
+        def has_its_history(x):
+            return [m.content for m in x.history] == [f"Hi {n}" for n in range(int(x.prompt[3:]))]
+
+        @metric(scope="conversation")
+        def has_every_turn(x):
+            return x.prompt == "Hi 29" and len(x.earlier_turns) == 29
+        """,
+    )
+    events = [
+        event(f"{session}-{n}", n) | {"session_id": str(session), "timestamp": 1.7e9 + n}
+        for session in range(50)
+        for n in range(30)
+    ]
+    summary = team.json("grade", team.log(events))
+    assert counts(summary, "has_its_history") == (1500, 0, 0, 0)
+    assert counts(summary, "has_every_turn") == (50, 0, 0, 0)
+
+
+@pytest.mark.slow
+def test_a_temporary_folder_with_no_room_is_named(team):
+    def cap():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4 * MIB, 4 * MIB))
+
+    log = team.log(event(n, os.urandom(2000).hex()) for n in range(3000))
+    result = subprocess.run(
+        [EVALTAP, "grade", log], cwd=team.folder, preexec_fn=cap, capture_output=True, text=True
+    )
+    assert result.returncode
+    assert "set TMPDIR to a folder with room" in result.stderr
+    assert "Traceback" not in result.stderr
 
 
 def test_label_values_are_cut_and_capped(team):

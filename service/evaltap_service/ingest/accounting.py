@@ -95,8 +95,8 @@ def _admit_piece(piece: PackedPiece, known: Known, accounted: Accounted) -> str:
         return "duplicate"
     if turn.state != "held":
         return "late"
-    if len(turn.piece_ids) >= MAX_PIECES:
+    if len(turn.piece_ids) >= MAX_PIECES * PIECE_ID_BYTES:
         return "one too many"
-    turn.piece_ids.add(piece_id)
+    turn.piece_ids += piece_id
     accounted.pieces.setdefault(key, {})[piece_id] = piece
     return "held"

@@ -18,7 +18,8 @@ TurnState = Literal["held", "closed", "timed out"]
 @dataclass(slots=True)
 class KnownTurn:
     state: TurnState
-    piece_ids: set[bytes] = field(default_factory=set)
+    piece_ids: bytes = b""
+    """Hashes, end to end: a set would take ten times the memory."""
 
 
 @dataclass

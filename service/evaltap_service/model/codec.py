@@ -4,8 +4,10 @@ import threading
 
 import msgspec
 import zstandard
+from pydantic import TypeAdapter
 
 from evaltap.exchange import Exchange
+from evaltap.formats.assembly import Segment
 from evaltap.formats.base import Piece
 
 _MESSAGES = {"history", "messages"}
@@ -22,6 +24,7 @@ class _Contexts(threading.local):
 
 _contexts = _Contexts()
 _decode_piece = msgspec.json.Decoder(Piece).decode
+_segments = TypeAdapter(list[Segment])
 
 
 def compressed(text: bytes) -> bytes:
@@ -50,3 +53,11 @@ def pack_piece(piece: Piece) -> bytes:
 
 def unpack_piece(body: bytes) -> Piece:
     return _decode_piece(decompressed(body))
+
+
+def pack_segments(segments: list[Segment]) -> bytes:
+    return compressed(_segments.dump_json(segments, exclude_defaults=True))
+
+
+def unpack_segments(body: bytes) -> list[Segment]:
+    return _segments.validate_json(decompressed(body))

@@ -5,13 +5,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import sqlalchemy as sa
-from pydantic import TypeAdapter
 
 from evaltap.formats.assembly import Segment
 from evaltap.hashing import digest
 from evaltap_service.model import clock
-from evaltap_service.model.accounts import PIECE_ID_BYTES, Accounted, Known, KnownTurn
-from evaltap_service.model.codec import compressed, decompressed, unpack_piece
+from evaltap_service.model.accounts import Accounted, Known, KnownTurn
+from evaltap_service.model.codec import pack_segments, unpack_piece, unpack_segments
 from evaltap_service.model.errors import WriteConflict
 from evaltap_service.model.waiting import Cutoffs, HeldTurn
 from evaltap_service.store.database import Connection, delete_with, insert_new, rows_with, upsert
@@ -28,15 +27,10 @@ from evaltap_service.store.tables import (
 
 AT_ONCE = 500
 
-_SEGMENTS = TypeAdapter(list[Segment])
-
 
 def known_turns(connection: Connection, keys: Iterable[bytes]) -> dict[bytes, KnownTurn]:
-    def split(ids: bytes) -> set[bytes]:
-        return {ids[start : start + PIECE_ID_BYTES] for start in range(0, len(ids), PIECE_ID_BYTES)}
-
     return {
-        row.key: KnownTurn(row.state, split(row.piece_ids))
+        row.key: KnownTurn(row.state, row.piece_ids)
         for row in rows_with(connection, turns.c.key, keys)
     }
 
@@ -48,7 +42,7 @@ def save_turns(connection: Connection, namespace: str, known: Known, accounted: 
             "key": key,
             "lane": known.lane,
             "state": turn.state,
-            "piece_ids": b"".join(turn.piece_ids),
+            "piece_ids": turn.piece_ids,
             "kept_from": now,
         }
         for key in (*accounted.pieces, *accounted.closed)
@@ -138,7 +132,7 @@ def drop(connection: Connection, keys: list[bytes]) -> None:
 def histories(connection: Connection, lane: str, names: Iterable[str]) -> dict[str, list[Segment]]:
     by_key = {digest("recent turns", lane, name): name for name in names}
     rows = rows_with(connection, recent_turns.c.key, by_key)
-    return {by_key[row.key]: _SEGMENTS.validate_json(decompressed(row.body)) for row in rows}
+    return {by_key[row.key]: unpack_segments(row.body) for row in rows}
 
 
 def save_histories(
@@ -150,7 +144,7 @@ def save_histories(
             "lane": lane,
             "conversation": digest("conversation", namespace, segments[-1].conversation_id or ""),
             "kept_from": clock.now(),
-            "body": compressed(_SEGMENTS.dump_json(segments, exclude_defaults=True)),
+            "body": pack_segments(segments),
         }
         for name, segments in memory.items()
     ]
