@@ -36,7 +36,7 @@ def fill(team: Team) -> None:
     team.configure(LOGS)
     team.log(failures())
     team.run("sweep")
-    team.run("themes")
+    team.run("themes", "--search", "kettle")  # or the service would be busy indexing the backlog
     newest = team.json("candidates", "--limit", DECISIONS)["candidates"]
     team.run("dismiss", *(candidate["id"] for candidate in newest))
 

@@ -204,7 +204,9 @@ def _typical(connection: Connection, theme: Any) -> Any:
 def _example(connection: Connection, typical: Any, view: View, newest: float) -> Any:
     """The typical member if it is in view; or else a recent one that is, if possible one like it."""
     columns = failures.c
-    in_view = sa.and_(columns.time >= view.since, *view.conditions(connection)).label("in_view")
+    conditions = sa.and_(columns.time >= view.since, *view.conditions(connection))
+    # SQLite skips the rest of a condition that is settled only inside a CASE or a WHERE.
+    in_view = sa.case((conditions, 1), else_=0).label("in_view")
     query = sa.select(columns.key, columns.theme, columns.conversation, columns.signature, in_view)
     query = query.where(columns.theme == typical.theme, columns.time <= newest)
     itself = query.where(columns.key == typical.key, columns.metric == typical.metric)

@@ -35,7 +35,9 @@ def failure_conditions(connection: Connection, query: str | None) -> Iterator[An
     for word in (query or "").split():
         columns = failures.c.reason, failures.c.words, failures.c.tool
         in_part = (holds(column, word, autoescape=True) for column in columns)
-        yield sa.or_(*in_part, failures.c.key.in_(holding(connection, word)))
+        # Asked row by row, since listing every key that has a common word takes far longer.
+        indexed = holding(connection, word).where(documents.c.key == failures.c.key)
+        yield sa.or_(*in_part, indexed.exists())
 
 
 def unindexed_candidates(connection: Connection, limit: int) -> list[Any]:
