@@ -3,7 +3,7 @@
 import os
 import tempfile
 from functools import cached_property
-from typing import BinaryIO
+from typing import IO
 
 from evaltap_service.model.errors import Unavailable
 
@@ -19,7 +19,7 @@ class Spool:
         self._size = 0
 
     @cached_property
-    def _file(self) -> BinaryIO:
+    def _file(self) -> IO[bytes]:
         return tempfile.TemporaryFile(buffering=_BUFFER_BYTES)
 
     def put(self, body: bytes) -> Place:
