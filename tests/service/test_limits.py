@@ -16,10 +16,12 @@ from support.team import EVALTAP, ago, chat, counts, lines, outcomes
 MIB = 2**20
 
 
-def capped(team, *arguments):
+def capped(team, *arguments, file_bytes=None):
     def cap():
         resource.setrlimit(resource.RLIMIT_DATA, (700 * MIB, 700 * MIB))
         resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+        if file_bytes:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (file_bytes, file_bytes))
 
     command = [EVALTAP, *map(str, arguments)]
     return subprocess.run(command, cwd=team.folder, preexec_fn=cap, capture_output=True, text=True)
@@ -118,13 +120,8 @@ def test_history_and_conversations_are_whole_however_many_turns_wait(team):
 
 @pytest.mark.slow
 def test_a_temporary_folder_with_no_room_is_named(team):
-    def cap():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (4 * MIB, 4 * MIB))
-
     log = team.log(event(n, os.urandom(2000).hex()) for n in range(3000))
-    result = subprocess.run(
-        [EVALTAP, "grade", log], cwd=team.folder, preexec_fn=cap, capture_output=True, text=True
-    )
+    result = capped(team, "grade", log, file_bytes=4 * MIB)
     assert result.returncode
     assert "set TMPDIR to a folder with room" in result.stderr
     assert "Traceback" not in result.stderr
