@@ -73,6 +73,36 @@ def test_a_new_release_can_be_accepted():
     assert alarms(13, losses, an_hour=200, accept_on=9.25) == ["accepted"]
 
 
+def after_a_bad_release(*buckets):
+    """Its alarm, after these buckets of the old and the new release's conversations and failures."""
+    healthy = [(4, n % 8 == 0, 0, 0) for n in range(3 * DAY // BUCKET)]
+    detector, found = Detector(), {}
+    for n, (old, failed, new, new_failed) in enumerate([*healthy, *[(9, 0, 1, 1)] * 8, *buckets]):
+        seen = {PASS_RATE: (old + new, failed + new_failed)}
+        seen |= {NEW_RELEASE: (new, new_failed)} if new else {}
+        changed = detector.observe(MONDAY + n * BUCKET, seen, old + new, Rules())
+        found |= {alarm.fired_at: alarm for alarm in changed}
+    (alarm,) = found.values()
+    return alarm
+
+
+def test_two_failures_beside_a_bad_release_are_no_fall_of_the_whole():
+    alarm = after_a_bad_release((3, 2, 0, 0), *[(4, 0, 0, 0)] * 6)
+    assert (alarm.signals, alarm.resolved_at) == ([NEW_RELEASE], None)
+
+
+def test_a_burst_of_failures_beside_a_bad_release_does_not_make_a_lull_its_end():
+    alarm = after_a_bad_release((5, 5, 0, 0), *[(4, 0, 0, 0)] * 6)
+    assert (alarm.signals, alarm.resolved_at) == ([PASS_RATE, NEW_RELEASE], None)
+
+
+@pytest.mark.parametrize(("silent_buckets", "is_over"), [(12, False), (24, True)])
+def test_after_a_day_a_bad_release_needs_a_longer_silence_to_have_gone(silent_buckets, is_over):
+    a_day = [(9, 0, 1, 1)] * (DAY // BUCKET)
+    alarm = after_a_bad_release(*a_day, *[(10, 0, 0, 0)] * silent_buckets)
+    assert bool(alarm.resolved_at) == is_over
+
+
 def test_a_metric_that_seldom_applies_raises_only_a_real_coverage_alarm():
     def losses(share):
         return lambda day: {PASS_RATE: (1, 0.05), COVERAGE: (1, 1 if 9 < day < 10 else 1 - share)}

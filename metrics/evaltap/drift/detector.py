@@ -9,10 +9,12 @@ from evaltap.drift.alarm import Alarm
 from evaltap.drift.baseline import Baseline
 from evaltap.drift.history import BUCKET, DAY, HOUR, LONG_MEMORY_DAYS, MEMORY_DAYS, WEEK
 from evaltap.drift.signals import COVERAGE, FEWEST_OF_A_SLICE, PASS_RATE, RISES, Rules, Seen, Signal
-from evaltap.drift.watch import Breach, Watch
+from evaltap.drift.watch import Breach, Watch, log_ratio
 
 _MOST_SLICES, _ROOM_FOR_NEW_SLICES = 60, 20
 _SAME_INCIDENT = 6 * HOUR
+_REST_HAS_FALLEN = 8.0
+"""A log-likelihood ratio, which unlike a standard error also holds for a few conversations."""
 
 
 class Detector(Struct):
@@ -153,14 +155,21 @@ class Detector(Struct):
         alarm, whole = self.open[-1], self.watches[PASS_RATE]
         if not whole.baseline or alarm.signals[0].kind != "slice":
             return False
-        rest, usual = alarm.rest, whole.baseline.rate
-        rest.add(count, loss - count * whole.baseline.at(time)[0])
-        chance = 4 * math.sqrt(max(usual * (1 - usual), 0.01) / rest.count)
+        rest, usual = alarm.rest, whole.baseline.at(time)[0]
+        rest.add(count, loss - count * usual)
         half_as_far = self._breach(alarm.signals[0]).excess.rate / 2
-        if rest.rate < whole.baseline.margin + max(chance, half_as_far):
+        if rest.rate < whole.baseline.margin + half_as_far:
+            return False
+        limit, rate = (
+            min(max(whole.baseline.rate + rise, 0.01), 1 - 1e-5)
+            for rise in (whole.baseline.margin, rest.rate)
+        )
+        if log_ratio(rest.count, rest.count * rate, rate, limit) < _REST_HAS_FALLEN:
             return False
         since = whole.history.between(alarm.began_at, self.at)
-        whole.open_breach(whole.baseline, since, since.loss - since.count * rest.rate, self.at)
+        # A drop that is overstated would make any lull look like its end.
+        excess = min(rest.rate, max(0, since.rate - usual))
+        whole.open_breach(whole.baseline, since, since.loss - since.count * excess, self.at)
         return True
 
     def _breach(self, signal: Signal) -> Breach:
@@ -224,7 +233,8 @@ class Detector(Struct):
         missed = (
             breach.worse.count / max(1, beside) * whole.between(breach.last_seen, self.at).count
         )
-        return silence > WEEK or missed >= 10
+        # Each of its conversations has been a chance for a long gap.
+        return silence > WEEK or missed >= 10 + math.log1p(breach.worse.count)
 
     def _went_with(self, signal: Signal, lead: Breach) -> bool:
         """Whether it fell about as far as the lead did, and seems to have come back with it."""

@@ -43,7 +43,7 @@ class Breach(Struct):
         bad = min(min(usual, level) + 0.7 * gap, 1 - 1e-5)
         # An hour that is usually about as bad cannot show whether it is over.
         if bad - good > gap / 8:
-            self.recovery = max(self.recovery, 0) + _log_ratio(count, loss, good, bad)
+            self.recovery = max(self.recovery, 0) + log_ratio(count, loss, good, bad)
         self.recovering.add(count, loss)
         self.last_seen = time
         if self.recovery <= 0:
@@ -144,7 +144,7 @@ class Watch(Struct):
         return self.breach
 
 
-def _log_ratio(count: float, loss: float, rate: float, against: float) -> float:
+def log_ratio(count: float, loss: float, rate: float, against: float) -> float:
     return loss * math.log(rate / against) + (count - loss) * math.log((1 - rate) / (1 - against))
 
 
@@ -154,4 +154,4 @@ def _steps(limit: float, rises: Rises) -> list[tuple[float, float, float]]:
     if (limit := max(limit, 1e-4)) > 0.999:  # it cannot get worse than that
         return [(0, 0, 0)] * len(rises)
     worse = [(min(limit + rise, 1 - (1 - limit) / 7), weight) for rise, weight in rises]
-    return [(_log_ratio(1, 1, x, limit), _log_ratio(1, 0, x, limit), weight) for x, weight in worse]
+    return [(log_ratio(1, 1, x, limit), log_ratio(1, 0, x, limit), weight) for x, weight in worse]
