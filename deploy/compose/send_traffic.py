@@ -4,14 +4,14 @@ import argparse
 import json
 import time
 from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any
 
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
-from evaltap_service.app.demo.traffic import BAD_RELEASE_HOURS, Traffic
+from evaltap_service.app.demo.traffic import Traffic, demo_times
 
-HISTORY = timedelta(days=3)
+DAYS = 3
 """Enough for the rarest of the demo's metrics to have a baseline."""
 PAUSE_SECONDS = 5
 
@@ -29,9 +29,10 @@ def main() -> None:
 
     producer = KafkaProducer(**client)
     started = datetime.now(UTC)
-    traffic = Traffic(bad_release=started - timedelta(hours=BAD_RELEASE_HOURS))
+    start, bad_release = demo_times(started, DAYS)
+    traffic = Traffic(bad_release)
     partitions = [TopicPartition(options.topic, n) for n in producer.partitions_for(options.topic)]
-    sent_until = started - HISTORY if _are_empty(partitions, client) else started
+    sent_until = start if _are_empty(partitions, client) else started
     while True:
         now = datetime.now(UTC)
         _send(producer, options.topic, traffic.between(sent_until, now), run=started.timestamp())

@@ -59,9 +59,7 @@ def test_the_demo_s_bad_release_raises_an_alarm_and_a_restart_does_not_repeat_it
 
     swept = team.json("sweep")
     assert swept["exchanges"] > 10_000 and swept["rejected"] == 0
-    # Three days are too few to learn that the help pages fail every night.
-    nightly = {"bounded", "cites_help", "tools_work"}
-    (alarm,) = [each for each in team.json("drift")["alarms"] if each["metric"] not in nightly]
+    (alarm,) = team.json("drift")["alarms"]
     assert (alarm["metric"], alarm["resolved_at"]) == ("retention_offered", None)
     assert "release=1.5" in team.run("drift").stdout
     subprocess.run(send, check=True)

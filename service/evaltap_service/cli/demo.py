@@ -5,7 +5,7 @@ import tempfile
 import threading
 import time
 from contextlib import closing, suppress
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -15,7 +15,7 @@ from evaltap import yamltext
 from evaltap.errors import EvaltapError
 from evaltap_service.app import server
 from evaltap_service.app.demo.starter import write_starter
-from evaltap_service.app.demo.traffic import BAD_RELEASE_HOURS, RATINGS_HEADER, Traffic
+from evaltap_service.app.demo.traffic import BAD_RELEASE_HOURS, RATINGS_HEADER, Traffic, demo_times
 from evaltap_service.app.outcomes import Outcomes
 from evaltap_service.cli import terminal
 from evaltap_service.cli.options import DEFAULT_HOST, DEFAULT_PORT, Host, Port
@@ -52,7 +52,8 @@ def demo(
     """Simulate some days of a support agent with a bad release, grade them, and keep serving."""
     listener = server.listen(host, port)
     now = clock.utcnow()
-    traffic = Traffic(bad_release=now - timedelta(hours=BAD_RELEASE_HOURS))
+    start, bad_release = demo_times(now, DAYS)
+    traffic = Traffic(bad_release)
     show(
         f"This traffic is simulated: {DAYS} days of a support agent that must make an offer "
         "before it cancels a plan.\n"
@@ -61,7 +62,7 @@ def demo(
     )
     with tempfile.TemporaryDirectory(prefix="evaltap-demo-") as scratch:
         folder = Path(scratch)
-        files = {"logs/simulated.jsonl": "".join(traffic.between(now - timedelta(days=DAYS), now))}
+        files = {"logs/simulated.jsonl": "".join(traffic.between(start, now))}
         files[_RATINGS] = RATINGS_HEADER + traffic.take_ratings()
         write_starter(folder, files)
         if model:

@@ -32,6 +32,16 @@ _QUESTIONS = {
 }
 
 
+def demo_times(now: datetime, days: int) -> tuple[datetime, datetime]:
+    """When a history of at least so many days starts, and when its bad release does.
+
+    Round times make the seeded traffic repeat: all demos that start in one hour tell one story.
+    """
+    this_hour = now.replace(minute=0, second=0, microsecond=0)
+    start = this_hour.replace(hour=0) - timedelta(days=days)
+    return start, this_hour - timedelta(hours=BAD_RELEASE_HOURS)
+
+
 class Traffic:
     """From `bad_release` on, a fifth of it goes to a release that often cancels with no offer.
 
