@@ -10,8 +10,11 @@ from hypothesis import strategies as st
 
 from evaltap import jsontext
 from evaltap.formats.assembly import draft, finish
+from evaltap.formats.chat import read_messages
+from evaltap.formats.notes import Notes
 from evaltap.formats.reader import Reader, ReadOptions
 from evaltap.formats.registry import FORMATS
+from evaltap.formats.traces.plain_inputs import plain_inputs
 from evaltap_service.ingest.accounting import account
 from evaltap_service.model.accounts import Known
 from evaltap_service.model.codec import pack, unpack, unpack_piece
@@ -109,6 +112,38 @@ def test_the_shortcut_for_plain_messages_reads_as_the_general_way_does(data):
     quick = Reader(ReadOptions())
     quick.read(json.dumps(data.draw(st.sampled_from(PLAIN))).encode(), "0", NOW)  # its keys differ
     assert quick.read(raw, "1", NOW) == general.read(raw, "1", NOW)
+
+
+ANY_ID = {"id": st.sampled_from([None, "", "c1"])}
+RESPONSES = VALUES | st.sampled_from([{"error": "no"}, {"type": "x_error"}, [{"text": "found"}]])
+SPAN_PARTS = st.one_of(
+    st.fixed_dictionaries({"type": st.just(kind), **needed}, optional=optional)
+    for kind, needed, optional in (
+        ("text", {"content": st.text(max_size=3)}, {}),
+        ("tool_call", {"name": st.sampled_from(["", "f", "find"])}, {"arguments": VALUES} | ANY_ID),
+        ("tool_call_response", {"response": RESPONSES}, ANY_ID),
+    )
+)
+SPAN_ROLES = st.sampled_from(["system", "user", "assistant", "tool"])
+
+
+@settings(max_examples=500)
+@given(role=SPAN_ROLES, parts=st.lists(SPAN_PARTS, max_size=3), data=st.data())
+def test_the_shortcut_for_a_span_s_inputs_reads_as_the_general_way_does(role, parts, data):
+    logged = [{"role": role, "parts": parts}]
+    text = json.dumps(damaged(logged, data.draw) if data.draw(st.booleans()) else logged)
+    with Notes(data.draw(st.sampled_from([(), (), ("text",), ("tool_call",)]))) as noted:
+        if quick := plain_inputs(text):
+            assert (quick, noted.unread) == (read_messages(jsontext.loads(text)), [])
+
+
+def test_a_span_s_usual_inputs_take_the_shortcut():
+    logged = [
+        {"role": "user", "parts": [{"type": "text", "content": "Where is it?"}]},
+        {"role": "assistant", "parts": [{"type": "tool_call", "name": "find", "arguments": {}}]},
+        {"role": "tool", "parts": [{"type": "tool_call_response", "response": {"at": "home"}}]},
+    ]
+    assert plain_inputs(json.dumps(logged)) == read_messages(logged)
 
 
 @given(data=st.data())

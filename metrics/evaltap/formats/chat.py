@@ -14,7 +14,15 @@ from evaltap.formats.base import PassedOver, Record
 from evaltap.formats.details import read_error
 from evaltap.formats.dialects.registry import DIALECTS
 from evaltap.formats.leftovers import calls_under, content_of, note_calls
-from evaltap.formats.parts import HIDDEN, is_part, is_result, read_call, read_part, read_result
+from evaltap.formats.parts import (
+    HIDDEN,
+    Read,
+    is_part,
+    is_result,
+    read_call,
+    read_part,
+    read_result,
+)
 from evaltap.formats.shortcut import plain_messages
 from evaltap.messages import Message, ToolRequest
 
@@ -128,7 +136,7 @@ def _read_common(message: Record, default_role: str | None) -> Iterator[Message]
     if message.get("type") in HIDDEN or message.get("role") in HIDDEN:
         return
     if message.keys().isdisjoint(("role", "content", "parts")):
-        yield from _from_parts("assistant", [message])  # an item of the Responses API
+        yield from messages_of("assistant", read_part(message))  # an item of the Responses API
         return
     if not (role := _role_of(message, default_role)):
         return
@@ -140,7 +148,7 @@ def _read_common(message: Record, default_role: str | None) -> Iterator[Message]
         yield _tool_message(message, content)
         return
     parts = content if isinstance(content, list) else [_whole_content(content)]
-    messages = list(_from_parts(role, parts, calls))
+    messages = list(messages_of(role, read_part(parts), calls))
     note_calls(message, _READ_KEYS, [c.function.name for m in messages for c in m.tool_calls])
     yield from messages
 
@@ -191,13 +199,13 @@ def _whole_content(content: Any) -> Any:
     return "" if content is None else content
 
 
-def _from_parts(
-    role: Any, parts: list[Any], calls: list[ToolRequest] | None = None
+def messages_of(
+    role: Any, parts: list[Read], calls: list[ToolRequest] | None = None
 ) -> Iterator[Message]:
     texts: list[str] = []
     requests: list[ToolRequest] = []
     has_results = False
-    for read in (read for part in parts for read in read_part(part)):
+    for read in parts:
         if isinstance(read, str):
             texts.append(read)
         elif isinstance(read, ToolRequest):

@@ -7,18 +7,20 @@ from typing import Any
 from evaltap import jsontext
 from evaltap.formats import bodies, notes
 from evaltap.formats.base import PassedOver, Record
-from evaltap.formats.chat import read_message
+from evaltap.formats.chat import are_read, read_message
 from evaltap.formats.details import first
 from evaltap.formats.parts import read_result
 from evaltap.formats.traces import payloads
+from evaltap.formats.traces.plain_inputs import plain_inputs
 from evaltap.messages import Message, as_text
 
 CAPTURE_SETTING = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY"
 FAILED = "it failed"
 """The error of a span that gives no cause."""
 _ADK = "gcp.vertex.agent"
+_INPUTS = "gen_ai.input.messages"
 JSON_KEYS = (
-    "gen_ai.input.messages",
+    _INPUTS,
     "gen_ai.output.messages",
     f"{_ADK}.llm_request",
     f"{_ADK}.llm_response",
@@ -47,6 +49,14 @@ _RESULT_KEYS = (
 )
 
 
+def decoded(attributes: Record) -> Record:
+    """Those that hold JSON. One that is still text has been cut short."""
+    return {
+        key: (key == _INPUTS and plain_inputs(attributes[key])) or jsontext.parsed(attributes[key])
+        for key in attributes.keys() & JSON_KEYS
+    }
+
+
 def of_conversation(attributes: Record, events: Events, is_model: bool) -> Sides:
     """The messages in and out, from the first convention that has any."""
     for read in (_current, _indexed, _span_events, _adk):
@@ -66,6 +76,8 @@ def of_conversation(attributes: Record, events: Events, is_model: bool) -> Sides
 
 
 def _read(logged: Any, default_role: str = "user") -> list[Message]:
+    if isinstance(logged, list) and are_read(logged):
+        return logged
     messages: list[Message] = []
     for each in jsontext.parsed(logged) or ():
         if not (role := each.get("role")) or role in _OTHER_ROLES:
@@ -78,7 +90,7 @@ def _current(attributes: Record, events: Events) -> Sides:
     outputs = jsontext.parsed(attributes.get("gen_ai.output.messages")) or ()
     if attributes.get("gen_ai.usage.reasoning.output_tokens") and f"{_ADK}.event_id" in attributes:
         outputs = [_without_unmarked_thoughts(message) for message in outputs]
-    return _read(attributes.get("gen_ai.input.messages")), _read(outputs, "assistant")
+    return _read(attributes.get(_INPUTS)), _read(outputs, "assistant")
 
 
 def _without_unmarked_thoughts(message: Record) -> Record:

@@ -124,8 +124,7 @@ def _fill(span: Span, logged: LoggedSpan) -> None:
     span.conversation = as_text(first(attributes, *_CONVERSATION_KEYS)) or None
     if span.role == "other":
         return
-    holding_json = attributes.keys() & contents.JSON_KEYS
-    attributes = attributes | {key: jsontext.parsed(attributes[key]) for key in holding_json}
+    attributes = attributes | contents.decoded(attributes)
     known = logged.resource | attributes
     span.labels = filled(**{label: first(known, *keys) for label, keys in _LABEL_KEYS.items()})
     name_keys = _TOOL_NAME_KEYS if span.role == "tool" else _LABEL_KEYS["agent"]

@@ -211,4 +211,4 @@ def _has_every_call(run: Run, messages: list[Message]) -> bool:
     wants_tool = last.outputs and last.outputs[-1].tool_calls
     if wants_tool and messages[-1].role == "assistant":
         return False  # the tool's span has not come, or the call that gave the agent's reply
-    return len(tool_calls_in(last.inputs)) <= len(tool_calls_in(messages))
+    return _called(last.inputs).total() <= _called(messages).total()
