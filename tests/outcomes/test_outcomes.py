@@ -10,6 +10,7 @@ import pytest
 
 from benchmarks.workload import METRICS, reference
 from evaltap_service.model import clock
+from servers.kafka_log import Log
 from support.team import LOGS, POLITE, ago, chat
 
 RATINGS = {"name": "thumbs", "kind": "file", "path": "ratings/*"}
@@ -202,6 +203,28 @@ def test_from_kafka_where_the_conversation_is_read_again(team, broker):
     team.run("sweep")
     assert totals(team) == [1, 1, 1, 0]
     assert [x["reply"] for x in team.json("show", "a")["exchanges"]] == ["kind", "kind"]
+
+
+@pytest.mark.parametrize(
+    ("fate", "said"), [("expired", "dropped 2 records"), ("remade", "deleted and made again")]
+)
+def test_outcomes_that_leave_a_topic_unread_are_a_problem_for_a_day(team, scripted, fate, said):
+    ratings = [{"conversation_id": id, "value": "down"} for id in "abc"]
+    scripted.create(log := Log(ratings[:1]))
+    team.log([turn("a", 1)])
+    team.configure(LOGS | {"stale_after": "7d"}, outcomes=[scripted.source(name="thumbs")])
+    assert team.json("sweep")["problems"] == []
+    if fate == "expired":
+        log.add(ratings)
+        log.first = 3
+    else:
+        scripted.create(Log(ratings))
+    team.run("sweep")
+    (problem,) = team.json("sweep")["problems"]
+    assert (problem["kind"], problem["source"]) == ("records_lost", "thumbs")
+    assert said in problem["message"] and "cannot be read" not in problem["message"]
+    clock.advance(25 * clock.HOUR)
+    assert team.json("sweep")["problems"] == []
 
 
 def test_from_bigquery(team, warehouse):

@@ -8,10 +8,11 @@ from evaltap.formats.base import Filtered
 from evaltap.hashing import digest
 from evaltap_service.config.sources.outcomes import OutcomeSource
 from evaltap_service.config.times import moment
+from evaltap_service.ingest.faults import note_loss, note_source_problems
 from evaltap_service.ingest.outcome_records import read_outcome
 from evaltap_service.model.errors import SourceMissing, Unavailable, WriteConflict
 from evaltap_service.model.outcomes import MOST_NAMES, Outcome, as_metric
-from evaltap_service.model.records import Batch, Range
+from evaltap_service.model.records import Batch, Range, SourceProblem
 from evaltap_service.project import Project
 from evaltap_service.store import bookmarks, outcomes
 from evaltap_service.store.bookmarks import StoredBookmarks
@@ -61,6 +62,7 @@ class OutcomeReader:
     def read(self) -> Reading:
         """A failure is recorded as the source's problem, and not raised."""
         kind = problem = ""
+        losses: list[SourceProblem] = []
         saved = StoredBookmarks(self._store, self._lane)
         since = self.config.since
         start = since and moment(saved.fixed(f"since {since}", moment(since).isoformat()))
@@ -71,13 +73,16 @@ class OutcomeReader:
                     for batch in batches:
                         self._save(batch)
                 self._source.saved(saved)
-            kind, problem = next(iter(self._source.problems()), ("", ""))
+            found = self._source.problems()
+            losses = [each for each in found if each.kind == "records_lost"]
+            kind, problem = next((each for each in found if each not in losses), ("", ""))
         except (EvaltapError, Unavailable) as error:
             kind = "source_missing" if isinstance(error, SourceMissing) else "source_failing"
             problem = str(error)
         with self._store.writing(outcomes.LOCK) as connection:
             reading = self._so_far(connection)._replace(problem_kind=kind, problem=problem)
             outcomes.save_reading(connection, reading)
+            note_source_problems(connection, self.config.name, losses)
         return reading
 
     def _so_far(self, connection: Connection) -> Reading:
@@ -100,6 +105,8 @@ class OutcomeReader:
         with self._store.writing(outcomes.LOCK) as connection:
             bookmarks.advance(connection, self._lane, batch)
             outcomes.add(connection, given)
+            if batch.lost:
+                note_loss(connection, self.config.name, batch.lost)
             before = self._so_far(connection)
             after = before._replace(
                 used=before.used + len(given),
