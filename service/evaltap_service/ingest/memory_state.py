@@ -17,7 +17,7 @@ from evaltap_service.model.tasks import GradedExchange, RecordResult
 from evaltap_service.model.waiting import Conversation, Cutoffs, HeldTurn, PastTurn
 
 MAX_PENDING_TURNS = 200_000
-_TURNS_AT_ONCE = 400
+_TURNS_AT_ONCE = 200
 _CONVERSATIONS_AT_ONCE = 2000
 
 
