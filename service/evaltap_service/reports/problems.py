@@ -43,11 +43,10 @@ def find_problems(
     for config in project.settings.sources:
         source = _Source(project, connection, report, config)
         found += source.of_reaching_it(config.name in unsaved_failures)
-        found += _of_losses(connection, config.name, losses_within)
-        found += source.of_its_records()
+        found += source.of_its_records(losses_within)
         found += source.of_its_metrics()
     for outcomes in project.settings.outcomes:
-        found += _of_losses(connection, outcomes.name, losses_within)
+        found += _of_losses(outcomes.name, health.notes(connection, outcomes.name), losses_within)
     return [
         *found,
         *outcome_problems(project, connection),
@@ -56,9 +55,8 @@ def find_problems(
     ]
 
 
-def _of_losses(connection: Connection, source: str, within: float) -> Iterator[Problem]:
-    note = health.notes(connection, source).get("records_lost")
-    if note and clock.now() - note.noted_at < within:
+def _of_losses(source: str, notes: dict[str, health.Note], within: float) -> Iterator[Problem]:
+    if (note := notes.get("records_lost")) and clock.now() - note.noted_at < within:
         yield Problem("records_lost", source, None, f"Found {when(note.noted_at)}. {note.message}")
 
 
@@ -139,7 +137,8 @@ class _Source:
                 "source's `timezone`; if this much silence is normal, its `stale_after`.",
             )
 
-    def of_its_records(self) -> Iterator[Problem]:
+    def of_its_records(self, losses_within: float) -> Iterator[Problem]:
+        yield from _of_losses(self._config.name, self._notes, losses_within)
         problem = self._problem
         if (rate := self._faults["rejected", 0]).exceeds(_REJECTED):
             latest = latest_rejections(self._connection, [self._config.name], 1)
