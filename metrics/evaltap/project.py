@@ -2,20 +2,17 @@
 
 import ast
 import importlib
-import importlib.util
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import ModuleType
 from typing import Any
 
 from evaltap.definition import Metric
-from evaltap.errors import EvaltapError, describe_exception, is_project_file, suggest
-from evaltap.hashing import digest
+from evaltap.errors import EvaltapError, describe_exception, suggest
 from evaltap.judging.definition import Judge
 from evaltap.judging.model import JudgeModel
+from evaltap.snapshot import Snapshot
 from evaltap.versioning.references import Module
 from evaltap.versioning.startup import Startup
 
@@ -30,6 +27,7 @@ class ProjectCode:
     def __init__(self, root: Path, sources: Mapping[str, bytes] | None = None) -> None:
         self.root = root.resolve()
         self.sources = dict(sources or {})
+        self.snapshot = Snapshot(self.root, self.sources)
 
     def metrics(self, targets: Sequence[str], model: JudgeModel | None = None) -> list[Metric]:
         """Every metric of these files, modules or agents-cli configs, named and in order."""
@@ -59,8 +57,9 @@ class ProjectCode:
         if _is_config(target):
             from evaltap.interop.agents_cli.config import read_metrics
 
-            self._activate()
-            return [("", m) for m in read_metrics(self._path(target), self._read, self.function)]
+            with self.snapshot.in_use():
+                listed = read_metrics(self._path(target), self._read, self.function)
+                return [("", metric) for metric in listed]
         module = self.module(target)
         source = self.sources.get(getattr(module, "__file__", None) or "")
         if (bound := _bound_metrics(module)) or (source is not None and _is_empty(source)):
@@ -92,11 +91,11 @@ class ProjectCode:
         return function
 
     def module(self, target: str) -> ModuleType:
-        self._activate()
         try:
-            if target.endswith(".py"):
-                return self._import_file(target)
-            return importlib.import_module(target)
+            with self.snapshot.in_use():
+                if target.endswith(".py"):
+                    return self.snapshot.import_file(self._path(target))
+                return importlib.import_module(target)
         except KeyboardInterrupt:
             raise
         except BaseException as error:
@@ -107,60 +106,6 @@ class ProjectCode:
 
     def _path(self, target: str) -> Path:
         return (self.root / target).resolve()
-
-    def _import_file(self, target: str) -> ModuleType:
-        path = self._path(target)
-        folder, name = path.parent, path.stem
-        while (folder / "__init__.py").exists():
-            folder, name = folder.parent, f"{folder.name}.{name}"
-        for entry in (path.parent, folder):
-            if str(entry) not in sys.path:
-                sys.path.insert(0, str(entry))
-        if name in sys.modules and getattr(sys.modules[name], "__file__", None) != str(path):
-            name = f"{name}_{digest('module name', str(path)).hex()[:8]}"
-        if name not in sys.modules:
-            loader = _SnapshotLoader(name, str(path), self.sources)
-            spec = importlib.util.spec_from_file_location(name, path, loader=loader)
-            assert spec is not None
-            sys.modules[name] = module = importlib.util.module_from_spec(spec)
-            try:
-                loader.exec_module(module)
-            except BaseException:
-                del sys.modules[name]
-                raise
-        return sys.modules[name]
-
-    def _activate(self) -> None:
-        """Forget the modules of any earlier snapshot, and serve imports from this one."""
-        if self in sys.meta_path:
-            return
-        for name, module in sys.modules.copy().items():
-            if isinstance(getattr(module, "__dict__", {}).get("__loader__"), _SnapshotLoader):
-                del sys.modules[name]
-        sys.meta_path[:] = [f for f in sys.meta_path if not isinstance(f, ProjectCode)]
-        sys.meta_path.insert(sys.meta_path.index(PathFinder), self)
-        sys.path.insert(0, str(self.root))
-        importlib.invalidate_caches()
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path, target)
-        origin = spec.origin if spec else None
-        if spec and origin and origin.endswith(".py") and is_project_file(origin):
-            spec.loader = _SnapshotLoader(name, origin, self.sources)
-        return spec
-
-
-class _SnapshotLoader(SourceFileLoader):
-    def __init__(self, name: str, path: str, sources: dict[str, bytes]) -> None:
-        super().__init__(name, path)
-        self._sources = sources
-
-    def get_code(self, fullname: str) -> CodeType:
-        if self.path not in self._sources:
-            self._sources[self.path] = self.get_data(self.path)
-        return compile(self._sources[self.path], self.path, "exec", dont_inherit=True)
 
 
 def _is_config(target: str) -> bool:

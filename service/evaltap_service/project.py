@@ -40,14 +40,15 @@ class Project:
     @cached_property
     def metrics(self) -> dict[str, Metric]:
         self.config.require("metrics")
-        try:
-            loaded = self.code.metrics(self._metric_files(), self.settings.judge.as_model())
-        except EvaltapError as error:
-            raise self.config.mistake(("metrics",), str(error)) from error
-        for metric in loaded:
-            if isinstance(metric, Judge):
-                self.config.require("judge", "model")
-            _ = metric.computed_version  # now, while the files on disk are the ones just loaded
+        with self.code.snapshot.in_use():
+            try:
+                loaded = self.code.metrics(self._metric_files(), self.settings.judge.as_model())
+            except EvaltapError as error:
+                raise self.config.mistake(("metrics",), str(error)) from error
+            for metric in loaded:
+                if isinstance(metric, Judge):
+                    self.config.require("judge", "model")
+                _ = metric.computed_version  # now, while the files on disk are the ones just loaded
         return {metric.name: metric for metric in loaded}
 
     def _metric_files(self) -> list[str]:
