@@ -45,7 +45,6 @@ def create_app(site: Site, access: Access, process: Process) -> FastAPI:
         docs_url=None,  # its page loads scripts from elsewhere
         redoc_url=None,
         openapi_url="/api/openapi.json",
-        root_path=urlsplit(site.project.external_url or "").path,
     )
     app.state.site = site
     if access.takes_token:
@@ -77,10 +76,12 @@ def create_app(site: Site, access: Access, process: Process) -> FastAPI:
     for kind in (EvaltapError, Unavailable, HTTPException):
         app.add_exception_handler(kind, _explain)
     app.exception_handler(RequestValidationError)(_explain_input)
+    root = urlsplit(site.project.external_url or "").path
 
     @app.middleware("http")
     async def guard(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
-        path = request.scope["path"].removeprefix(request.app.root_path)
+        request.scope["root_path"] = root  # not the server's to set, since a reload can change it
+        path = request.scope["path"].removeprefix(root)
         if refusal := await _turned_away(request, path, access):
             response = refusal
         elif path.startswith("/api/"):

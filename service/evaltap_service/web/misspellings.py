@@ -96,7 +96,7 @@ def _operation(request: Request, paths: dict[str, Any]) -> Schema | None:
     """By the route's own path; or by the request's, if the route was included under a prefix."""
     if (route := request.scope.get("route")) is None:
         return None
-    path = request.scope["path"].removeprefix(request.app.root_path)
+    path = request.scope["path"].removeprefix(request.scope["root_path"])
     matching = (template for template in paths if compile_path(template)[0].match(path))
     operations = (
         paths.get(template, {}).get(request.method.lower())

@@ -93,7 +93,7 @@ class RequestContext:
     @property
     def here(self) -> str:
         """This page's path and query, without the root and any news of a decision."""
-        path = self.request.url.path.removeprefix(self.request.app.root_path) or "/"
+        path = self.request.url.path.removeprefix(self.request.scope["root_path"]) or "/"
         query = urlencode(
             [(k, v) for k, v in self.request.query_params.multi_items() if k != "done"]
         )
@@ -102,7 +102,7 @@ class RequestContext:
     def link(self, path: str, **query: Any) -> str:
         given = urlencode({name: value for name, value in query.items() if value not in (None, "")})
         joint = "&" if "?" in path else "?"
-        return f"{self.request.app.root_path}{path}{joint + given if given else ''}"
+        return f"{self.request.scope['root_path']}{path}{joint + given if given else ''}"
 
     def redirect(self, path: str, **query: Any) -> RedirectResponse:
         """Never to another site, whatever a form says."""
