@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 import sqlalchemy as sa
 
-from evaltap_service.app import server
+from evaltap_service.app import schedule, server
 from evaltap_service.cli import app
 from evaltap_service.config.loading import load_config
 from evaltap_service.ingest.monitor import Monitor
@@ -23,15 +23,22 @@ multiprocessing.set_forkserver_preload(["evaltap_service.workers.supervised", "p
 
 
 @contextmanager
-def _closing_stores():
-    """A command leaves that to the end of its process."""
-    engines, create = [], sa.create_engine
+def _noting(module, name):
+    """Gives a list of what that function or class makes meanwhile."""
+    made, make = [], getattr(module, name)
 
     def noted(*arguments, **options):
-        engines.append(create(*arguments, **options))
-        return engines[-1]
+        made.append(one := make(*arguments, **options))
+        return one
 
-    with patch.object(sa, "create_engine", noted):
+    with patch.object(module, name, noted):
+        yield made
+
+
+@contextmanager
+def _closing_stores():
+    """A command leaves that to the end of its process."""
+    with _noting(sa, "create_engine") as engines:
         yield
     for engine in engines:
         engine.dispose()
@@ -40,11 +47,16 @@ def _closing_stores():
 @contextmanager
 def _with_environment(variables):
     """Workers are forked from a process that has done their imports, unless they need variables."""
-    with (
-        patch.dict(os.environ, variables),
-        patch.object(supervised, "START_METHOD", "spawn" if variables else "forkserver"),
-    ):
-        yield
+    before = os.environ.copy()
+    os.environ.update(variables)
+    try:
+        with patch.object(supervised, "START_METHOD", "spawn" if variables else "forkserver"):
+            yield
+    finally:
+        # `patch.dict` would empty it and fill it again, which can crash a thread that reads it.
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before.items() - os.environ.items())
 
 
 def run(arguments, folder, environment, input):
@@ -71,7 +83,8 @@ def serving(folder, environment):
     """Gives its URL."""
     listener = server.listen("127.0.0.1", 0)
     with patch.object(sys, "path", sys.path[:]), _with_environment(environment):
-        service = server.Service(Monitor(Project(load_config(folder))), listener)
+        with _noting(schedule, "ThreadPoolExecutor") as executors:
+            service = server.Service(Monitor(Project(load_config(folder))), listener)
         thread = threading.Thread(target=service.serve, daemon=True)
         url = server.address_of(listener)
         thread.start()
@@ -80,3 +93,5 @@ def serving(folder, environment):
         finally:
             service.http.should_exit = True
             thread.join(60)
+            for executor in executors:  # a job would otherwise run on into the next test
+                executor.shutdown(wait=True)
