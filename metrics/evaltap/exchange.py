@@ -1,10 +1,20 @@
 """The one thing that metrics grade, in development and in production."""
 
 from datetime import datetime
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    model_validator,
+    with_config,
+)
+from typing_extensions import TypedDict
 
 from evaltap import jsontext
 from evaltap.messages import Message, ToolCall, messages_for, tool_calls_in
@@ -88,10 +98,26 @@ class Exchange(Frozen):
     """Why the turn crashed, was blocked or never finished."""
     omitted: str | None = None
     """What the logger left out, and how to turn it on. Every metric skips such an exchange."""
+    history_omitted: str | None = None
+    """Why earlier turns are missing from `history`. A metric that needs them skips."""
     expected: Expected | None = None
 
     @model_validator(mode="after")
     def _derive_the_other_form(self) -> "Exchange":
+        return self._with_both_forms()
+
+    @classmethod
+    def from_valid(cls, fields: dict[str, Any]) -> "Exchange":
+        """An exchange of values that have been validated before, so that a history costs nothing."""
+        x = cls.__new__(cls)
+        empty: dict[str, Any] = {"labels": {}, "metadata": {}, "tools": [], "earlier_turns": []}
+        _set(x, "__dict__", {**_DEFAULTS, **empty, **fields})
+        _set(x, "__pydantic_fields_set__", set(fields))
+        _set(x, "__pydantic_extra__", None)
+        _set(x, "__pydantic_private__", None)
+        return x._with_both_forms()
+
+    def _with_both_forms(self) -> "Exchange":
         fields, given, messages = self.__dict__, self.__pydantic_fields_set__, self.messages
         if not messages:
             fields["messages"] = [
@@ -125,3 +151,19 @@ class Exchange(Frozen):
     def called(self, name: str) -> bool:
         """Whether this turn called the tool."""
         return any(call.name == name for call in self.tool_calls)
+
+
+_DEFAULTS = {name: field.default for name, field in Exchange.model_fields.items()}
+_set = object.__setattr__
+
+
+@cache
+def details_adapter() -> TypeAdapter[dict[str, Any]]:
+    """Validates, writes and reads an exchange's fields but for its messages, as a dict."""
+    fields = {
+        name: Annotated[field.annotation, None, *field.metadata]
+        for name, field in Exchange.model_fields.items()
+        if name not in ("history", "messages", "tool_calls")
+    }
+    details: Any = TypedDict("details", fields, total=False)  # type: ignore[misc]
+    return TypeAdapter(with_config(extra="forbid", coerce_numbers_to_str=True)(details))

@@ -13,6 +13,24 @@ from evaltap.verdict import Verdict
 MAX_REASON_CHARACTERS = 4000
 
 
+class _HistoryNeeded(BaseException):
+    """Not an Exception, so that a metric's own `except` lets it through."""
+
+
+class _WithoutHistory(Exchange):
+    """Stops the metric that reads a history of which some is missing, and lets the others grade."""
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in _READ_THE_HISTORY:
+            raise _HistoryNeeded
+        return super().__getattribute__(name)
+
+
+_READ_THE_HISTORY = frozenset(
+    ("history", "earlier_turns", "all_tool_calls", "agent_said", "model_dump", "model_dump_json")
+)
+
+
 def grade(metric: Metric, exchange: Exchange) -> Verdict:
     """Grade one exchange. Whatever the metric raises or returns becomes a verdict."""
     ruled_out = screen(metric, exchange)
@@ -27,10 +45,12 @@ def screen(metric: Metric, exchange: Exchange) -> Verdict | None:
     if metric.needs_reference and not (exchange.expected and exchange.expected.reply):
         return Verdict.skip("it needs a case's `expected.reply`")
     try:
-        if metric.when is None or resolved(metric.when(exchange)):
-            return None
+        if metric.when is None or resolved(metric.when(_guarded(exchange))):
+            return _unless_whole(exchange) if metric.scope == "conversation" else None
     except KeyboardInterrupt:
         raise
+    except _HistoryNeeded:
+        return _unless_whole(exchange)
     except BaseException as error:
         return Verdict.error(f"`when` raised {_clipped(describe_exception(error))}")
     return Verdict.skip()
@@ -38,14 +58,29 @@ def screen(metric: Metric, exchange: Exchange) -> Verdict | None:
 
 def apply(metric: Metric, exchange: Exchange) -> Verdict:
     """The second half of `grade`, for an exchange that `screen` let through."""
+    # A judge of one turn is shown the latest turns in any case, so it can do without the first.
+    if exchange.history_omitted and metric.kind == "check":
+        exchange = _guarded(exchange)
     try:
         return _as_verdict(metric.function(exchange), metric.pass_score)
     except KeyboardInterrupt:
         raise
+    except _HistoryNeeded:
+        return Verdict.skip(exchange.history_omitted or "")
     except BaseException as error:
         if exchange.expected is None and _read_missing_expectations(error):
             return Verdict.skip("it needs a case's expectations")
         return Verdict.error(_clipped(describe_exception(error)))
+
+
+def _guarded(exchange: Exchange) -> Exchange:
+    if not exchange.history_omitted:
+        return exchange
+    return _WithoutHistory.from_valid(vars(exchange))
+
+
+def _unless_whole(exchange: Exchange) -> Verdict | None:
+    return Verdict.skip(exchange.history_omitted) if exchange.history_omitted else None
 
 
 def _read_missing_expectations(error: BaseException) -> bool:

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 
 from evaltap_service.config.loading import load_config
 from evaltap_service.ingest.monitor import Monitor
-from evaltap_service.model.codec import unpack
 from evaltap_service.model.records import Batch, Range, RawRecord
 from evaltap_service.model.waiting import Cutoffs
 from evaltap_service.project import Project
 from evaltap_service.reports.status import current_report
 from evaltap_service.store import tables
+from evaltap_service.store.kept_exchanges import exchanges_of
 from support.conversation import ECHO, LOGGERS, START
 from support.team import Team
 
@@ -55,7 +55,9 @@ def swept(monitor, batches):
         sweep.run()
     sweep.run_with(lambda _: Cutoffs(), read=False)
     with monitor.store.reading() as connection:
-        exchanges = map(unpack, connection.scalars(sa.select(tables.texts.c.body)).all())
+        exchanges = exchanges_of(
+            connection, connection.execute(sa.select(tables.kept_exchanges))
+        ).values()
     counted = current_report(monitor.project, monitor.store).sources["logs"].counts
     return {x.id: x.model_dump() for x in exchanges}, counted.total() - counted["exchanges"]
 

@@ -1,7 +1,6 @@
 """Whatever a reader is fed, it gives exchanges or a counted rejection, and never raises."""
 
 import json
-import pickle
 from datetime import UTC, datetime
 
 import pytest
@@ -9,17 +8,14 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from evaltap import jsontext
-from evaltap.formats.assembly import draft, finish
-from evaltap.formats.chat import read_messages
+from evaltap.formats.chat import read_each
 from evaltap.formats.notes import Notes
 from evaltap.formats.reader import Reader, ReadOptions
 from evaltap.formats.registry import FORMATS
-from evaltap.formats.traces.plain_inputs import plain_inputs
-from evaltap_service.ingest.accounting import account
-from evaltap_service.model.accounts import Known
-from evaltap_service.model.codec import pack, unpack, unpack_piece
-from evaltap_service.model.tasks import PackedPiece, RecordResult
+from evaltap.formats.shortcut import usual_messages
+from evaltap_service.model.codec import pack, unpack
 from support.conversation import LOGGERS
+from support.reading import through_the_pipeline
 
 NOW = datetime.now(UTC)
 ODD = [
@@ -66,7 +62,7 @@ def assert_accounted_for(readings):
         assert reading.turns or reading.pieces or (reading.passed_over and reading.reason)
         reading.reason.encode()
         for turn in reading.turns:
-            assert unpack(pack(turn.exchange)).messages == turn.exchange.messages
+            assert turn.exchange.model_dump(mode="json", fallback=str)
             assert turn.exchange.timestamp.timestamp() is not None
 
 
@@ -79,22 +75,9 @@ def test_a_damaged_record_among_good_ones(logger, data):
     records[place] = damaged(records[place], data.draw)
     readings = [reader.read(json.dumps(r).encode(), str(n), NOW) for n, r in enumerate(records)]
     assert_accounted_for(readings)
-    in_pieces = [
-        RecordResult("", [], list(map(PackedPiece.of, r.pieces)), r.passed_over, r.reason)
-        for r in readings
-        if not r.turns
-    ]
-    accounted = account(pickle.loads(pickle.dumps(in_pieces)), Known())
-    assert accounted.outcomes.total() + accounted.waiting_records.total() == len(in_pieces)
-    drafts = [
-        draft(
-            [unpack_piece(piece.body) for piece in held.values()],
-            overdue=True,
-        )
-        for held in accounted.pieces.values()
-    ]
-    finish(drafts, reader, {})
-    assert_accounted_for(each.reading for each in drafts)
+    exchanges, outcomes = through_the_pipeline(records)
+    assert outcomes.total() == len(records)
+    assert all(unpack(pack(x)).messages == x.messages for x in exchanges)
 
 
 @pytest.mark.parametrize("format", ["auto", *FORMATS])
@@ -133,8 +116,8 @@ def test_the_shortcut_for_a_span_s_inputs_reads_as_the_general_way_does(role, pa
     logged = [{"role": role, "parts": parts}]
     text = json.dumps(damaged(logged, data.draw) if data.draw(st.booleans()) else logged)
     with Notes(data.draw(st.sampled_from([(), (), ("text",), ("tool_call",)]))) as noted:
-        if quick := plain_inputs(text):
-            assert (quick, noted.unread) == (read_messages(jsontext.loads(text)), [])
+        if quick := usual_messages(text):
+            assert (quick, noted.unread) == (read_each(jsontext.loads(text)), [])
 
 
 def test_a_span_s_usual_inputs_take_the_shortcut():
@@ -143,7 +126,7 @@ def test_a_span_s_usual_inputs_take_the_shortcut():
         {"role": "assistant", "parts": [{"type": "tool_call", "name": "find", "arguments": {}}]},
         {"role": "tool", "parts": [{"type": "tool_call_response", "response": {"at": "home"}}]},
     ]
-    assert plain_inputs(json.dumps(logged)) == read_messages(logged)
+    assert usual_messages(json.dumps(logged)) == read_each(logged)
 
 
 @given(data=st.data())

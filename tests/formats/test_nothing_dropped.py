@@ -1,17 +1,13 @@
 """Whatever part of a valid record is renamed or wrapped, its texts and calls are read or reported."""
 
 import json
-from collections import defaultdict
-from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
-from evaltap.formats.assembly import draft, finish
-from evaltap.formats.reader import Reader, ReadOptions
 from support.conversation import LOGGERS
+from support.reading import through_the_pipeline
 
-NOW = datetime.now(UTC)
 SAMPLES = Path(__file__).parents[1] / "samples"
 NAMES_OF_KINDS = {"type", "role", "kind", "part_kind", "from", "event_type", "key"}
 
@@ -75,17 +71,8 @@ def changed(value, path, change):
 
 def read(records):
     """The exchanges, and whether anything was reported."""
-    reader, turns = Reader(ReadOptions()), defaultdict(list)
-    readings = [reader.read(json.dumps(r).encode(), str(n), NOW) for n, r in enumerate(records)]
-    for piece in (piece for reading in readings for piece in reading.pieces):
-        turns[piece.turn].append(piece)
-    answered = {turn.key for reading in readings for turn in reading.turns}
-    drafts = [draft(pieces, overdue=True) for key, pieces in turns.items() if key not in answered]
-    finish(drafts, reader, {})
-    readings += [each.reading for each in drafts]
-    exchanges = [turn.exchange for reading in readings for turn in reading.turns]
-    is_rejected = any(reading.passed_over == "rejected" for reading in readings)
-    return exchanges, is_rejected
+    exchanges, outcomes = through_the_pipeline(records)
+    return exchanges, outcomes["rejected"] > 0
 
 
 def content(exchanges):

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from evaltap_service.model import clock
 from support.conversation import ECHO, LOGGERS, TURNS, chat_bodies
 from support.processes import eventually
 from support.reading import previewed
@@ -10,7 +11,7 @@ from support.team import LOGS, chat, counts, outcomes
 FIRST_TURN = [row for row in LOGGERS["adk-events"] if row["invocation_id"] == "i0"]
 
 
-def test_half_a_turn_waits_across_sweeps_and_a_piece_after_its_end_is_late(team):
+def test_half_a_turn_waits_across_sweeps_and_a_piece_is_late_once_the_others_have_expired(team):
     team.write("metrics.py", ECHO)
     team.configure(LOGS | {"grace": 0})
     team.log(FIRST_TURN[:2] + FIRST_TURN[-1:])
@@ -18,6 +19,8 @@ def test_half_a_turn_waits_across_sweeps_and_a_piece_after_its_end_is_late(team)
     assert (waiting["exchanges"], waiting["sources"]["logs"]["held_turns"]) == (0, 1)
     team.log(FIRST_TURN[2:-1])
     assert team.json("sweep")["exchanges"] == 1
+    clock.advance(2 * clock.DAY)
+    team.run("sweep")
     team.log([FIRST_TURN[1], FIRST_TURN[1] | {"event_id": "another"}])
     assert outcomes(team.json("sweep")) == {"used": len(FIRST_TURN), "duplicate": 1, "late": 1}
     (candidate,) = team.json("candidates")["candidates"]

@@ -6,12 +6,11 @@ from contextlib import suppress
 import pytest
 import sqlalchemy as sa
 
-from evaltap import Exchange, Verdict
+from evaltap import Verdict
 from evaltap_service.config.loading import load_config
 from evaltap_service.judging.answers import save_answers
 from evaltap_service.judging.calls import Calls
 from evaltap_service.judging.pacing import Pacer
-from evaltap_service.model.codec import pack, unpack
 from evaltap_service.model.errors import OverBudget
 from evaltap_service.model.tasks import Sample
 from evaltap_service.project import Project
@@ -33,7 +32,7 @@ def test_a_day_with_a_tenfold_peak_uses_the_budget_and_samples_every_hour(judged
     id = store.register_metrics(project.metrics.values())["tone"]
     sources.register(store, "logs")
     pacer, calls = Pacer(store, project.settings.judge, {id: "tone"}), Calls(project, store)
-    sampled, passes = Counter(), []
+    sampled, passes, answers = Counter(), [], {}
     for now in range(MIDNIGHT, MIDNIGHT + 86400, 180):
         hour = (now - MIDNIGHT) // 3600
         arrivals = int(hourly * (10 if hour in peak else 1) / 20 + chance.random())
@@ -42,12 +41,9 @@ def test_a_day_with_a_tenfold_peak_uses_the_budget_and_samples_every_hour(judged
             for key in keys:
                 passes.append(chance.random() < (0.5 if hour in peak else 0.9))
                 text = {"key": key, "source": "logs", "exchange_id": "", "time": now}
-                row = text | {
-                    "kept_from": now,
-                    "slices": "{}",
-                    "body": pack(Exchange(reply=str(passes[-1]))),
-                }
-                connection.execute(sa.insert(tables.texts), row)
+                row = text | {"kept_from": now, "slices": "{}", "tool": "", "words": ""}
+                connection.execute(sa.insert(tables.kept_exchanges), row | {"conversation": key})
+                answers[key] = passes[-1]
             drawn = [(key, id, Sample("tone", 1, r := chance.random(), r), False) for key in keys]
             judge_queue.enqueue(connection, "logs", drawn, 1, judge_queue.Priority.LIVE)
         pacer.step(now, serving=True)
@@ -58,8 +54,9 @@ def test_a_day_with_a_tenfold_peak_uses_the_budget_and_samples_every_hour(judged
                 calls.settle(
                     calls.reserve("tone", 0.012, now), judge_spend.Spend(0.002, verdicts=1)
                 )
-                done.append((job, Verdict(unpack(job.exchange.body).reply == "True")))
+                done.append((job, Verdict(answers[job.exchange.key])))
                 sampled[hour] += 1
+                job.exchange.had_a_row = False  # no sweep has made one
         with store.writing() as connection:
             save_answers(connection, dict(done))
     with store.reading() as connection:

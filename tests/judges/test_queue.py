@@ -116,7 +116,7 @@ def test_a_bounded_backlog_sheds_at_random_and_the_rest_carry_the_weight(judged,
     summary = judged.json("sweep")
     assert (summary["judges"]["tone"]["shed"], len(model.requests)) == (900, 100)
     ((weight, texts),) = judged.sql(
-        "SELECT weight, (SELECT COUNT(*) FROM texts) FROM rollups WHERE span = 0"
+        "SELECT weight, (SELECT COUNT(*) FROM kept_exchanges) FROM rollups WHERE span = 0"
     )
     assert 750 < weight < 1300 and texts == 100
 

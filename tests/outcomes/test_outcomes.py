@@ -330,6 +330,8 @@ def test_late_outcomes_bring_text_back_or_say_that_it_is_gone(rated):
         rated.log([turn("c", 1)], "logs/old"),
     )
     rated.run("sweep")
+    clock.advance(2 * clock.DAY)  # until then all of it is held, in case it goes on
+    rated.run("sweep")
     assert "not in the sample" in rated.json("show", "a")["missing"]
     rotated.rename(rotated.with_name("chat.jsonl.1"))
     deleted.unlink()

@@ -183,6 +183,15 @@ STORIES = {
         lambda w: (w.configure(LOGS | {"timezone": "Asia/Tokyo"}), w.log(timestamp=in_tokyo())),
         "9 hours ahead",
     ),
+    "two names for the conversation": Story(
+        "fields_ambiguous",
+        lambda w: w.log(session_id="s", thread_id="t"),
+        lambda w: (
+            w.configure(LOGS | {"fields": {"conversation_id": "thread_id"}}),
+            w.log(session_id="s", thread_id="t"),
+        ),
+        "conversation_id: session_id",
+    ),
     "a check that raises": Story(
         "metric_erroring",
         the_lookup_goes,

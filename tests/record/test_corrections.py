@@ -6,6 +6,7 @@ from evaltap_service.model import clock
 from evaltap_service.model.clock import DAY
 from record.rebuilding import assert_the_sums_follow_from_the_rows
 from servers.scripted_model import Say, against_rudeness, transcript
+from support.stored import tables_holding
 from support.team import LOGS, POLITE, TONE, ago, chat, chats, counts
 
 pytestmark = pytest.mark.usefixtures("on_each_database")
@@ -40,7 +41,7 @@ def test_a_later_turn_replaces_the_conversation_s_verdict(team):
 
 def test_a_backfill_that_cuts_a_conversation_gives_way_to_one_that_does_not(team):
     team.write("metrics.py", NEVER_RUDE)
-    team.log([turn(1, "rude"), turn(2)])
+    team.log([turn(-9, "rude"), turn(2)])
     assert counts(team.json("backfill", "--since", "285m")) == (1, 0, 0, 0)
     assert counts(team.json("backfill", "--since", "1d")) == (0, 1, 0, 0)
     team.log([turn(3)])
@@ -48,14 +49,22 @@ def test_a_backfill_that_cuts_a_conversation_gives_way_to_one_that_does_not(team
     assert counts(team.json("sweep")) == (0, 1, 0, 0)
 
 
+def test_a_backfill_reads_the_hour_before_its_range_for_history(team):
+    team.write("metrics.py", NEVER_RUDE)
+    team.log([turn(1, "rude"), turn(2)])
+    backfilled = team.json("backfill", "--since", "285m")
+    assert (backfilled["exchanges"], counts(backfilled)) == (1, (0, 1, 0, 0))
+
+
 def test_a_backfill_joins_the_parts_of_a_conversation_that_paused_for_days(team):
     team.write("metrics.py", NEVER_RUDE)
+    team.configure(conversations={"per_day": 0})
     for number in (1, 2):
-        team.log([turn(number, "rude" if number == 1 else "Hello.")])
+        team.log([turn(number, "rude" if number == 2 else "Hello.")])
         team.run("sweep")
         clock.advance(2 * DAY)
         swept = team.json("sweep")
-    assert counts(swept) == (1, 1, 0, 0)
+    assert counts(swept) == (1, 0, 1, 0)
     assert counts(team.json("backfill", "--since", "7d")) == (0, 1, 0, 0)
     assert_the_sums_follow_from_the_rows(team)
 
@@ -89,17 +98,15 @@ def test_a_conversation_judge_sees_every_turn_and_its_verdict_is_replaced(judged
 
 
 def test_a_conversation_that_resumes_once_its_turns_have_expired_cannot_hide_their_failure(team):
-    team.write(
-        "metrics.py",
-        "from evaltap import checks\npolite = checks.excludes('rude', scope='conversation')",
-    )
+    team.write("metrics.py", NEVER_RUDE)
+    team.configure(retention={"text": "1d"})
     team.log([turn(1, "rude")])
     team.run("sweep")
     clock.advance(2 * DAY)
     team.run("sweep")
-    assert team.sql("SELECT count(*) FROM conversation_turns") == [(0,)]
+    assert tables_holding(team, "rude") == set()
     team.log([turn(2)])
-    assert counts(team.json("sweep")) == (1, 1, 0, 0)
+    assert counts(team.json("sweep")) == (0, 1, 1, 0)
 
 
 def test_a_backfill_replaces_the_errors_of_a_judge_that_has_been_mended(judged, model):

@@ -11,9 +11,7 @@ from support.team import LOGS, POLITE, ago, chat, chats, counts, outcomes
 
 pytestmark = pytest.mark.usefixtures("on_each_database")
 
-WITH_TEXT = (
-    "texts verdicts failures pieces recent_turns open_conversations conversation_turns last_errors"
-)
+WITH_TEXT = "conversation_texts pieces kept_exchanges verdicts failures last_errors"
 
 
 def sizes(team, tables):
@@ -47,7 +45,7 @@ def test_rows_and_hourly_slices_expire_and_the_totals_stay(team):
     team.log(chats(5, labels={"model": "old"}))
     team.run("sweep")
     swept_after(team, 89)
-    assert sizes(team, "exchanges texts") == {"exchanges": 5}
+    assert sizes(team, "exchanges conversation_texts") == {"exchanges": 5}
     clock.advance(2 * DAY)
     team.log([chat("new", labels={"model": "new"})])
     assert counts(team.json("sweep")) == (5, 1, 0, 0)
@@ -93,7 +91,7 @@ def test_what_waits_for_a_removed_source_expires(team):
     team.configure({"name": "other", "kind": "file", "path": "other.jsonl"})
     team.log([], "other.jsonl")
     assert swept_after(team, 31)["retired_sources"] == ["logs"]
-    assert sizes(team, f"{WITH_TEXT} held_turns") == {}
+    assert sizes(team, f"{WITH_TEXT} waiting_conversations") == {}
     team.configure()
     assert sum(outcomes(team.json("status")).values()) == len(pieces)
 

@@ -72,10 +72,10 @@ def test_a_log_with_names_of_its_own_is_mapped(new):
     assert_passes_ruff(new)
 
 
-def test_an_id_that_would_lose_turns_is_not_mapped(new):
+def test_an_id_that_all_records_share_loses_no_turn(new):
     new.log({"uuid": "same", "prompt": f"Hi {n}", "reply": "Ho"} for n in range(5))
     new.run("init", "--from", "logs")
-    assert "fields" not in sources(new)[0]
+    assert new.json("sweep")["exchanges"] == 5
 
 
 @pytest.mark.slow

@@ -9,8 +9,7 @@ import subprocess
 import pytest
 
 from evaltap.jsontext import MAX_NESTING
-from evaltap_service.ingest.accounting import MAX_PIECES
-from evaltap_service.ingest.memory_state import MAX_PENDING_TURNS
+from evaltap_service.ingest.held_pieces import MAX_PIECES
 from support.team import EVALTAP, ago, chat, counts, lines, outcomes
 
 MIB = 2**20
@@ -88,9 +87,9 @@ def test_a_turn_with_too_many_pieces_loses_the_rest(team):
 
 
 @pytest.mark.slow
-def test_too_many_pending_turns_are_refused(team):
-    log = team.log(event(n, 0) for n in range(MAX_PENDING_TURNS + 1))
-    assert "the limit of 200,000 turns" in capped(team, "grade", log).stderr
+def test_any_number_of_turns_may_wait_for_their_pieces(team):
+    log = team.log(event(n, 0) | {"session_id": str(n)} for n in range(200_001))
+    assert json.loads(capped(team, "grade", log, "--json").stdout)["exchanges"] == 200_001
 
 
 def test_history_and_conversations_are_whole_however_many_turns_wait(team):

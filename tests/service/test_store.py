@@ -12,6 +12,7 @@ from evaltap_service.store import pruning, schema, tables
 from evaltap_service.store.database import Store, recall, remember
 from evaltap_service.store.engines import engine_for
 from support.conversation import ECHO, LOGGERS
+from support.stored import copies_of, tables_holding
 from support.team import LOGS, POLITE, ago, chat, chats, counts, outcomes
 
 pytestmark = pytest.mark.usefixtures("on_each_database")
@@ -61,9 +62,11 @@ def test_a_store_from_a_newer_evaltap_is_refused(team):
 
 
 def test_text_is_kept_only_for_failures(team):
+    team.configure(conversations={"per_day": 0})
     team.log([chat("kind"), chat("unkind", "rude")])
     team.json("sweep")
-    assert team.sql("SELECT exchange_id FROM texts") == [("unkind",)]
+    assert team.sql("SELECT exchange_id FROM kept_exchanges") == [("unkind",)]
+    assert (copies_of(team, "rude"), copies_of(team, "Hello.")) == (1, 0)
 
 
 def test_after_pruning_totals_stand_and_a_record_from_that_time_is_expired(team):
@@ -77,7 +80,7 @@ def test_after_pruning_totals_stand_and_a_record_from_that_time_is_expired(team)
     team.log([old, chat(2)])
     swept = team.json("sweep")
     assert (counts(swept), outcomes(swept)) == ((1, 1, 0, 0), {"used": 2, "expired": 1})
-    assert team.sql("SELECT * FROM texts") == []
+    assert tables_holding(team, "rude") == set()
 
 
 def test_a_reader_sees_one_moment(team):
@@ -99,7 +102,7 @@ def test_half_a_turn_and_its_conversation_wait_in_the_store(team):
     assert counts(waiting, "whole") == (0, 0, 0, 0)
     team.log([*pieces[-3:], pieces[0], pieces[0] | {"event_id": "another"}])
     swept = team.json("sweep")
-    assert outcomes(swept) == {"used": len(pieces), "duplicate": 1, "late": 1}
+    assert outcomes(swept) == {"used": len(pieces) + 1, "duplicate": 1}
     assert (swept["exchanges"], counts(swept, "whole")) == (3, (1, 0, 0, 0))
 
 

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from evaltap_service.model import clock
-from evaltap_service.model.tasks import GradedExchange, Plan, RecordResult
+from evaltap_service.model.tasks import GradedExchange, Plan, Result
 from evaltap_service.workers.circuit_breaker import CircuitBreaker
 from support.developer import develop, replying
 from support.processes import eventually
@@ -88,12 +88,12 @@ def test_a_check_that_hangs_on_a_few_exchanges_is_not(team, bad):
 
 def test_a_check_that_hangs_too_often_is_set_aside_though_it_answers_in_between():
     breaker, plan = CircuitBreaker(timeout=10), Plan(run=("unruly",))
-    answer = GradedExchange(b"", "1", 0, None, [("unruly", "pass", 1, "")], [], None, b"")
+    answer = GradedExchange(b"", b"", "1", 0, [("unruly", "pass", 1, "")])
 
     def is_set_aside_by_hangs(every):
         for _ in range(12):
             clock.advance(every)
-            breaker.note_answers(plan, [RecordResult("chat", [answer], [], None, "")], set())
+            breaker.note_answers(plan, [Result(exchanges=[answer])], set())
             breaker.note_failure("unruly", "timed out", 10)
         return "unruly" in breaker.set_aside()
 

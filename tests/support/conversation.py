@@ -2,6 +2,8 @@
 
 import json
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+from zlib import crc32
 
 START = (datetime.now(UTC) - timedelta(hours=2)).replace(microsecond=0)
 SYSTEM = "You are a support agent."
@@ -18,17 +20,28 @@ TURNS = [
 THOUGHT = "Think first."
 
 
+class Talk(NamedTuple):
+    id: str = "s1"
+    turns: list = TURNS
+    number: int = 0
+    """Keeps the ids that loggers make up apart from those of other conversations."""
+
+
 def at(turn, step=0):
     return START + timedelta(minutes=turn, seconds=step)
 
 
-def model_calls():
+def model_calls(talk):
     """Each call as (turn, step, what came before, what it said); an event is (kind, content)."""
     events = []
-    for turn, (prompt, tools, reply) in enumerate(TURNS):
+    for turn, (prompt, tools, reply) in enumerate(talk.turns):
         events.append(("user", prompt))
         for step, (name, arguments, result) in enumerate(tools):
-            call = {"id": f"call_{turn}{step}", "name": name, "arguments": arguments}
+            call = {
+                "id": f"call_{talk.number or ''}{turn}{step}",
+                "name": name,
+                "arguments": arguments,
+            }
             yield turn, step, list(events), ("call", call)
             events += [("call", call), ("result", call | {"result": result})]
         yield turn, len(tools), list(events), ("reply", reply)
@@ -151,13 +164,17 @@ def responses_item(kind, content):
     return {"type": "message", "role": "assistant", "content": [text]}
 
 
+def response_id(before):
+    return f"resp_{len(before)}_{crc32(before[0][1].encode()):x}"
+
+
 def responses_bodies(before, said):
     """The server keeps the history, so each request holds only what is new."""
     request = {"instructions": SYSTEM, "input": [responses_item(*before[-1])]}
     if len(before) > 1:
-        request["previous_response_id"] = f"resp_{len(before) - 2}"
+        request["previous_response_id"] = response_id(before[:-2])
     output = [{"type": "reasoning", "summary": [{"text": THOUGHT}]}, responses_item(*said)]
-    response = {"object": "response", "id": f"resp_{len(before)}", "status": "completed"}
+    response = {"object": "response", "id": response_id(before), "status": "completed"}
     return request, response | {"output": output}
 
 
@@ -170,62 +187,62 @@ def responses_stream(before, said):
     ]
 
 
-def pairs(bodies, write=lambda body: body):
+def pairs(talk, bodies, write=lambda body: body):
     return [
         {
             "id": f"{turn}-{step}",
-            "conversation_id": "s1",
+            "conversation_id": talk.id,
             "timestamp": at(turn, step).isoformat(),
             **dict(zip(("request", "response"), map(write, bodies(before, said)), strict=True)),
         }
-        for turn, step, before, said in model_calls()
+        for turn, step, before, said in model_calls(talk)
     ]
 
 
-def messages():
+def messages(talk):
     return [
         {
             "id": str(turn),
-            "conversation_id": "s1",
+            "conversation_id": talk.id,
             "timestamp": at(turn).isoformat(),
             "messages": [*chat_bodies(before, said)[0]["messages"], chat_message(*said)],
         }
-        for turn, _, before, said in model_calls()
+        for turn, _, before, said in model_calls(talk)
         if said[0] == "reply"
     ]
 
 
-def litellm():
+def litellm(talk):
     return [
         {
             "id": pair["id"],
-            "trace_id": "s1",
+            "trace_id": talk.id,
             "call_type": "acompletion",
             "status": "success",
             "startTime": datetime.fromisoformat(pair["timestamp"]).timestamp(),
             "messages": pair["request"]["messages"],
             "response": pair["response"],
         }
-        for pair in pairs(chat_bodies)
+        for pair in pairs(talk, chat_bodies)
     ]
 
 
-def vertex():
+def vertex(talk):
     return [
         {
             "logging_time": pair["timestamp"],
             "request_id": str(4100000000000000000 + number),
             "api_method": "GenerateContent",
-            "full_request": pair["request"] | {"labels": {"session_id": "s1"}},
+            "full_request": pair["request"] | {"labels": {"session_id": talk.id}},
             "full_response": pair["response"],
         }
-        for number, pair in enumerate(pairs(gemini_bodies))
+        for number, pair in enumerate(pairs(talk, gemini_bodies))
     ]
 
 
-def adk_events():
+def adk_events(talk):
     rows = []
-    for turn, (prompt, tools, reply) in enumerate(TURNS):
+    for turn, (prompt, tools, reply) in enumerate(talk.turns):
         events = [("USER_MESSAGE_RECEIVED", None, {"text_summary": prompt})]
         for name, arguments, result in tools:
             events.append(("TOOL_STARTING", name, {"tool": name, "args": arguments}))
@@ -241,8 +258,8 @@ def adk_events():
                 "event_id": f"{turn}-{step}",
                 "event_type": kind,
                 "agent": "support",
-                "session_id": "s1",
-                "invocation_id": f"i{turn}",
+                "session_id": talk.id,
+                "invocation_id": f"i{turn + 100 * talk.number}",
                 "span_id": span,
                 "content": content,
             }
@@ -251,7 +268,7 @@ def adk_events():
     return rows
 
 
-def completions_view():
+def completions_view(talk):
     def part(kind, content):
         if kind == "call":
             named = {"tool_name": content["name"], "tool_args": content["arguments"]}
@@ -263,16 +280,16 @@ def completions_view():
     return [
         {
             "timestamp": at(turn, step).isoformat(),
-            "trace": f"projects/p/traces/t{turn}",
+            "trace": f"projects/p/traces/t{turn + 100 * talk.number}",
             "span_id": f"{turn}-{step}",
-            "conversation_id": "s1",
+            "conversation_id": talk.id,
             "message_type": side,
             "role": role,
             "message_idx": place,
             "part_idx": 0,
             **part(*event),
         }
-        for turn, step, before, said in model_calls()
+        for turn, step, before, said in model_calls(talk)
         for side, role, place, event in (
             ("input", "user", len(before) - 1, before[-1]),
             ("output", "assistant", 0, said),
@@ -280,7 +297,7 @@ def completions_view():
     ]
 
 
-def genai_attributes(before, said):
+def genai_attributes(conversation, before, said):
     def message(kind, content):
         if kind == "call":
             return {"role": "assistant", "parts": [{"type": "tool_call", **content}]}
@@ -293,14 +310,14 @@ def genai_attributes(before, said):
 
     return {
         "gen_ai.operation.name": "chat",
-        "gen_ai.conversation.id": "s1",
+        "gen_ai.conversation.id": conversation,
         "gen_ai.input.messages": json.dumps([message(*event) for event in before]),
         "gen_ai.output.messages": json.dumps([message(*said)]),
     }
 
 
-def indexed_attributes(before, said):
-    attributes = {"gen_ai.conversation.id": "s1", "gen_ai.request.model": "m"}
+def indexed_attributes(conversation, before, said):
+    attributes = {"gen_ai.conversation.id": conversation, "gen_ai.request.model": "m"}
     for side, events in (("prompt", before), ("completion", [said])):
         for number, event in enumerate(events):
             message = chat_message(*event)
@@ -311,8 +328,8 @@ def indexed_attributes(before, said):
     return attributes
 
 
-def openinference_attributes(before, said):
-    attributes = {"openinference.span.kind": "LLM", "session.id": "s1"}
+def openinference_attributes(conversation, before, said):
+    attributes = {"openinference.span.kind": "LLM", "session.id": conversation}
     for side, events in (("input", before), ("output", [said])):
         for number, event in enumerate(events):
             message = chat_message(*event)
@@ -325,12 +342,12 @@ def openinference_attributes(before, said):
     return attributes
 
 
-def spans(attributes_of):
+def spans(talk, attributes_of):
     """A record for each span: a root for each turn, with its model calls under it."""
 
     def record(turn, number, start, end, attributes):
         span = {
-            "traceId": f"{turn + 1:032x}",
+            "traceId": f"{turn + 1 + 100 * talk.number:032x}",
             "spanId": f"{number:016x}",
             "parentSpanId": f"{1:016x}" if number > 1 else "",
             "name": "chat" if attributes else "POST /chat",
@@ -343,32 +360,37 @@ def spans(attributes_of):
 
     return [
         *(
-            record(turn, step + 2, step, step + 1, attributes_of(before, said))
-            for turn, step, before, said in model_calls()
+            record(turn, step + 2, step, step + 1, attributes_of(talk.id, before, said))
+            for turn, step, before, said in model_calls(talk)
         ),
-        *(record(turn, 1, 0, 9, {}) for turn in range(len(TURNS))),
+        *(record(turn, 1, 0, 9, {}) for turn in range(len(talk.turns))),
     ]
 
 
-LOGGERS = {
-    "messages": messages(),
-    "openai-chat": pairs(chat_bodies),
-    "openai-chat-as-strings": pairs(chat_bodies, json.dumps),
-    "openai-chat-streamed": pairs(chat_stream),
-    "openai-responses": pairs(responses_bodies),
-    "openai-responses-streamed": pairs(responses_stream),
-    "anthropic": pairs(anthropic_bodies),
-    "anthropic-streamed": pairs(anthropic_stream),
-    "gemini": pairs(gemini_bodies),
-    "gemini-streamed": pairs(gemini_stream),
-    "litellm": litellm(),
-    "vertex": vertex(),
-    "adk-events": adk_events(),
-    "completions-view": completions_view(),
-    "otlp-genai": spans(genai_attributes),
-    "otlp-indexed": spans(indexed_attributes),
-    "otlp-openinference": spans(openinference_attributes),
-}
+def logs_of(talk):
+    """Its records, by logger."""
+    return {
+        "messages": messages(talk),
+        "openai-chat": pairs(talk, chat_bodies),
+        "openai-chat-as-strings": pairs(talk, chat_bodies, json.dumps),
+        "openai-chat-streamed": pairs(talk, chat_stream),
+        "openai-responses": pairs(talk, responses_bodies),
+        "openai-responses-streamed": pairs(talk, responses_stream),
+        "anthropic": pairs(talk, anthropic_bodies),
+        "anthropic-streamed": pairs(talk, anthropic_stream),
+        "gemini": pairs(talk, gemini_bodies),
+        "gemini-streamed": pairs(talk, gemini_stream),
+        "litellm": litellm(talk),
+        "vertex": vertex(talk),
+        "adk-events": adk_events(talk),
+        "completions-view": completions_view(talk),
+        "otlp-genai": spans(talk, genai_attributes),
+        "otlp-indexed": spans(talk, indexed_attributes),
+        "otlp-openinference": spans(talk, openinference_attributes),
+    }
+
+
+LOGGERS = logs_of(Talk())
 
 # A metric whose reason is all that it saw, and that fails so that the store keeps it.
 ECHO = """

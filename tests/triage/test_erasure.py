@@ -4,6 +4,7 @@ import pytest
 
 from evaltap_service.model import clock
 from support.conversation import LOGGERS
+from support.stored import tables_holding
 from support.team import LOGS, POLITE, chat, chats, counts
 
 pytestmark = pytest.mark.usefixtures("on_each_database")
@@ -15,7 +16,6 @@ def touchy(x):
 
 whole = metric(lambda x: Verdict(False, reason=x.prompt), scope="conversation", name="whole")
 """
-WITH_TEXT = ("texts", "kept_turns", "open_conversations", "conversation_turns", "recent_turns")
 
 
 def secret(id):
@@ -53,7 +53,7 @@ def test_turns_that_come_in_pieces_do_not_come_back(team):
     team.run("sweep")
     team.run("erase", LOGGERS["adk-events"][0]["session_id"])
     team.run("backfill", "--since", "1d")
-    assert [team.sql(f"SELECT count(*) FROM {table}") for table in WITH_TEXT] == [[(0,)]] * 5
+    assert tables_holding(team, "Cancel my plan") == set()
 
 
 def test_an_unknown_id_deletes_nothing(team):
@@ -74,7 +74,9 @@ def test_an_unknown_id_deletes_nothing(team):
 
 def test_a_known_id_takes_only_its_own_errors_and_rejections(team):
     team.write("metrics.py", METRICS)
-    team.log([secret("x"), chat(1), {"id": "c10", "text": "c1"}, {"session": "c1"}])
+    team.log([secret("x")])
+    team.run("sweep")
+    team.log([chat(1), {"id": "c10", "text": "c1"}, {"session": "c1"}])
     team.run("sweep")
     team.run("erase", "x")  # a turn's id stands for its conversation
     assert team.sql("SELECT exchange_id FROM last_errors") == [("1",)]

@@ -1,8 +1,7 @@
 import pytest
 
 from evaltap.exchange import Exchange
-from evaltap_service.model.codec import pack
-from evaltap_service.triage.gist import gist
+from evaltap_service.model.gist import gist_of
 
 
 @pytest.mark.parametrize(
@@ -18,4 +17,4 @@ from evaltap_service.triage.gist import gist
 def test_either_form_of_an_exchange_gives_its_tool_and_words(calls, tool, reply):
     plain = Exchange(prompt="Hi " * 100, tool_calls=calls, reply=reply)
     for exchange in (plain, Exchange(messages=plain.messages)):
-        assert gist(pack(exchange)) == (tool, f"{plain.prompt[:200]}\n{reply}")
+        assert gist_of(exchange) == (tool, f"{plain.prompt[:200]}\n{reply}")

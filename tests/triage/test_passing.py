@@ -4,6 +4,7 @@ import pytest
 
 from evaltap.golden.cases import read_cases
 from evaltap_service.model import clock
+from support.stored import copies_of, tables_holding
 from support.team import ago, chat
 
 pytestmark = pytest.mark.usefixtures("on_each_database")
@@ -74,7 +75,9 @@ def test_the_sample_is_whole_conversations_whatever_the_order(team):
         team.run("sweep")
     rows = team.sql("SELECT DISTINCT conversation FROM exchanges")
     assert kept(team) == set(sorted((bytes(key) for (key,) in rows), key=lambda k: k[-4:])[:10])
-    assert team.sql("SELECT count(*) FROM kept_turns") == [(20,)]
+    clock.advance(2 * clock.DAY)
+    team.run("sweep")
+    assert copies_of(team, '"conversation_id"') == 20
 
 
 def test_zero_switches_it_off_and_backfill_fills_it_later(team):
@@ -95,4 +98,4 @@ def test_erasure_and_retention_apply(team):
     assert len(kept(team)) == 1
     clock.advance(31 * clock.DAY)
     team.run("sweep")
-    assert team.sql("SELECT count(*) FROM kept_turns") == [(0,)] and not kept(team)
+    assert tables_holding(team, "look") == {"activity", "exchanges"} and not kept(team)

@@ -156,6 +156,8 @@ def test_an_erased_conversation_leaves_no_text_in_the_store_and_its_verdicts_cou
     assert judged.json("erase", "c1") == {"exchanges": 2, "cases": [case["case_id"]]}
 
     assert not any(b"Zebediah" in path.read_bytes() for path in judged.folder.glob(".evaltap/*"))
-    assert judged.sql("SELECT (SELECT COUNT(*) FROM texts), COUNT(*) FROM audit_labels") == [(3, 3)]
+    assert judged.sql(
+        "SELECT (SELECT COUNT(*) FROM kept_exchanges), COUNT(*) FROM audit_labels"
+    ) == [(3, 3)]
     assert (states(judged), judged.json("status")["metrics"]["tone"]["fail"]) == ({"0": "open"}, 2)
     assert len(judged.json("themes")["themes"]) == 2

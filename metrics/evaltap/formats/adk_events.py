@@ -173,8 +173,6 @@ def _assemble(pieces: list[Piece]) -> list[Transcript]:
             whole=bool(every(*_CLOSING) and openings and complete and not paused),
             ended=paused,
             may_continue=False,
-            # With no opening of its own, it would borrow the prompt of the turn before.
-            thread=pieces[0].conversation_id if openings else None,
         )
     ]
 

@@ -63,11 +63,10 @@ class Transcript:
     """False where the logger makes one up for each call unless it is given one."""
     reliable_call_ids: bool = True
     """False where a later record may give this one's tool calls other ids."""
-    thread: str | None = None
-    """Where the log does not repeat the history: the conversation to rebuild it from."""
     follows: str | None = None
     """The transcript that this one continues, by one of its `known_as`."""
     known_as: tuple[str, ...] = ()
+    """Names by which a later record may refer to this one, such as a response's id."""
 
     def omit(self, why: str | None) -> None:
         if why and not self.details.get("omitted"):

@@ -6,8 +6,6 @@ The dialect is told from each message's own shape, since gateways mix them in on
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
-
 from evaltap import jsontext
 from evaltap.formats import notes
 from evaltap.formats.base import PassedOver, Record
@@ -23,7 +21,7 @@ from evaltap.formats.parts import (
     read_part,
     read_result,
 )
-from evaltap.formats.shortcut import plain_messages
+from evaltap.formats.shortcut import usual_messages
 from evaltap.messages import Message, ToolRequest
 
 _ROLES = {
@@ -43,22 +41,22 @@ _ROLES = {
 }
 _CONTENT_KEYS = ("parts", "content", "text", "refusal")
 _READ_KEYS = frozenset((*_CONTENT_KEYS, "role", "tool_calls", "function_call"))
-_BARE_KEYS = frozenset(("role", "content", "tool_call_id", "name"))
-_PLAIN_KEYS = _BARE_KEYS | {"tool_calls", "annotations"}
-_MESSAGES = list[Message]
 
 
 def read_messages(logged: Any) -> list[Message]:
-    if isinstance(logged, str) and (messages := plain_messages(logged)):
+    if isinstance(logged, list) and are_read(logged):
+        return logged
+    if messages := usual_messages(logged):
         return messages
+    return read_each(logged)
+
+
+def read_each(logged: Any) -> list[Message]:
+    """The general way, for messages of any spelling."""
     logged = jsontext.parsed(logged)
     if not isinstance(logged, list):
         raise PassedOver(f"the messages are {_kind_of(logged)}, not a list")
-    if are_read(logged):
-        return logged
-    if (messages := _all_plain(logged)) is not None:
-        return messages
-    messages = []
+    messages: list[Message] = []
     for number, message in enumerate(logged, start=1):
         if isinstance(message, list) and len(message) == 2 and isinstance(message[0], str):
             message = {"role": message[0], "content": message[1]}  # as LangChain takes them
@@ -71,24 +69,6 @@ def read_messages(logged: Any) -> list[Message]:
 def are_read(logged: list[Any]) -> bool:
     """Whether the decoder has made messages of them already. It does so for all or for none."""
     return bool(logged) and isinstance(logged[0], Message)
-
-
-def _all_plain(logged: list[Any]) -> list[Message] | None:
-    """The usual case, plain OpenAI messages, in one call: many times faster than one by one."""
-    try:
-        plain = [m if _BARE_KEYS.issuperset(m) else _with_text(m) for m in logged]
-        return msgspec.convert(plain, _MESSAGES)
-    except (msgspec.ValidationError, TypeError):
-        return None
-
-
-def _with_text(message: dict[str, Any]) -> dict[str, Any] | None:
-    """None, which no message converts from, where a key would be lost."""
-    if not (_PLAIN_KEYS.issuperset(message) and isinstance(message, dict)):
-        return None
-    if message.get("tool_calls") and message.get("content") is None:
-        return message | {"content": ""}
-    return message
 
 
 def is_message(value: Any) -> bool:
@@ -104,31 +84,9 @@ def is_message(value: Any) -> bool:
 
 def read_message(message: Record, default_role: str | None = None) -> Iterator[Message]:
     """One logged message can be several of ours: each tool result gets its own."""
-    if only_text := _only_text(message):
-        yield only_text
-        return
     dialect = next((each for each in DIALECTS.values() if each.recognises(message)), None)
     for common in dialect.translate(message) if dialect else [message]:
         yield from _read_common(common, default_role)
-
-
-def _only_text(message: Record) -> Message | None:
-    """Most messages are a role and one text, which needs no search for a dialect or for calls."""
-    if len(message) != 2 or (role := message.get("role")) not in (
-        "system",
-        "user",
-        "assistant",
-        "model",
-    ):
-        return None
-    parts = message.get("parts") or message.get("content")
-    if not (isinstance(parts, list) and len(parts) == 1 and isinstance(part := parts[0], dict)):
-        return None
-    is_typed = len(part) == 2 and part.get("type") == "text"
-    text = part.get("text") or (is_typed and part.get("content"))
-    if not (isinstance(text, str) and (is_typed or len(part) == 1)) or notes.is_ignored("text"):
-        return None
-    return Message("assistant" if role == "model" else role, text)
 
 
 def _read_common(message: Record, default_role: str | None) -> Iterator[Message]:

@@ -5,9 +5,9 @@ from typing import Any
 
 from evaltap import jsontext
 from evaltap.formats import bodies
-from evaltap.formats.base import Format, PassedOver, Piece, Record, Transcript
+from evaltap.formats.base import Format, PassedOver, Record, Transcript
 from evaltap.formats.details import filled, first, read_amount, read_error
-from evaltap.formats.model_calls import held_call, model_call, without_conversation
+from evaltap.formats.model_calls import model_call, without_conversation
 from evaltap.formats.times import read_time
 
 _IN_S3 = "Bedrock put a body over 100 kB in S3, which evaltap does not fetch"
@@ -21,7 +21,7 @@ _APIM_BODIES = (("backendrequestbody", "backendresponsebody"), ("requestbody", "
 _APIM_LIMIT = "API Management logs at most 8,192 bytes of a body: log larger ones to an event hub"
 
 
-def _read_bedrock(record: Record) -> Iterator[Transcript | Piece]:
+def _read_bedrock(record: Record) -> Iterator[Transcript]:
     sent, received = (jsontext.parsed(record.get(side)) or {} for side in ("input", "output"))
     if "embed" in str(record.get("modelId")) or record.get("operation") == "CountTokens":
         raise without_conversation(None)
@@ -55,7 +55,7 @@ def _completion(request: Record, response: Any) -> tuple[Record, Record]:
     return {"messages": [{"role": "user", "content": prompt}]}, {"content": "".join(texts)}
 
 
-def _read_vertex_batch(record: Record) -> Iterator[Transcript | Piece]:
+def _read_vertex_batch(record: Record) -> Iterator[Transcript]:
     details = filled(
         id=first(record, "id", "key", "custom_id"),
         timestamp=read_time(record.get("processed_time")),
@@ -76,7 +76,7 @@ def _is_apim(record: Record) -> bool:
     )
 
 
-def _read_apim(record: Record) -> Iterator[Transcript | Piece]:
+def _read_apim(record: Record) -> Iterator[Transcript]:
     fields = _apim_fields(record)
     logged = next(((fields[a], fields.get(b)) for a, b in _APIM_BODIES if fields.get(a)), None)
     if logged is None and "completions" not in str(fields.get("url", "completions")):
@@ -116,19 +116,16 @@ BEDROCK = Format(
         *("schemaType", "timestamp", "requestId", "operation", "modelId", "requestMetadata"),
         *("input", "output", "errorCode"),
     ),
-    assemble=held_call,
 )
 VERTEX_BATCH = Format(
     "vertex_batch",
     recognises=lambda record: "processed_time" in record and "request" in record,
     read=_read_vertex_batch,
     columns=("processed_time", "request", "response", "status", "id", "key", "custom_id"),
-    assemble=held_call,
 )
 APIM = Format(
     "apim",
     recognises=_is_apim,
     read=_read_apim,
     columns=(*_APIM_COLUMNS, "Url", "category", "properties", "time", "durationMs"),
-    assemble=held_call,
 )

@@ -77,7 +77,7 @@ def _assemble(pieces: list[Piece]) -> list[Transcript]:
     )
     parts = [part for call in calls for part in call]
     # agent-starter-pack's view keeps the assistant's earlier messages among the inputs.
-    if repeats := any(not part.is_output and part.role == "assistant" for part in parts):
+    if any(not part.is_output and part.role == "assistant" for part in parts):
         inputs = {part.place: part for part in parts if not part.is_output}
         parts = [inputs[place] for place in sorted(inputs)] + [p for p in calls[-1] if p.is_output]
     messages = _messages(parts)
@@ -90,8 +90,7 @@ def _assemble(pieces: list[Piece]) -> list[Transcript]:
     )
     asked = any(message.role == "user" for message in messages)
     paired = len(tool_calls_in(messages)) == sum(message.role == "tool" for message in messages)
-    thread = conversation if asked and not repeats else None
-    return [Transcript(messages, details, asked and paired, may_continue=False, thread=thread)]
+    return [Transcript(messages, details, asked and paired, may_continue=False)]
 
 
 def _messages(parts: list[Part]) -> list[Message]:

@@ -10,6 +10,7 @@ from evaltap import jsontext
 from evaltap.formats import notes
 from evaltap.formats.base import Record
 from evaltap.formats.times import read_time
+from evaltap.formats.usual_names import GUESSED_COLUMNS, under_usual_names
 from evaltap.messages import as_text
 
 DETAILS = (
@@ -25,6 +26,7 @@ DETAILS = (
     "error",
 )
 
+DETAIL_COLUMNS = (*DETAILS, *GUESSED_COLUMNS)
 _DETAILS = frozenset(DETAILS)
 
 # Each count's other spellings, and the tokens that some providers leave out of it.
@@ -61,7 +63,9 @@ def read_details(record: Record) -> dict[str, Any]:
                     details[name] = read
             except (ValueError, TypeError, KeyError):
                 notes.dropped(name, value)
-    return details
+    if "id" in record and "conversation_id" in record and "timestamp" in record:
+        return details
+    return under_usual_names(record) | details
 
 
 def _number(value: Any, least: float = 0, most: float = math.inf) -> float:

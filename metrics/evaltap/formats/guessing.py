@@ -30,9 +30,6 @@ _LIKELY_NAMES = {
         "q",
     ),
     "reply": REPLY_NAMES,
-    "id": ("id", "request_id", "message_id", "uuid"),
-    "conversation_id": ("conversation_id", "session_id", "thread_id", "chat_id", "session"),
-    "timestamp": ("timestamp", "time", "ts", "created_at", "created", "date"),
 }
 
 
@@ -61,18 +58,13 @@ def text_fields(record: Record, works: Trial) -> Fields | None:
 
 
 def more_fields(record: Record, fields: Fields, works: Trial) -> Fields:
-    """Where a record has its calls, ids and time under other names."""
+    """Where a record has its calls or its reply under other names."""
     values = {path: value for path, value in leaves(record) if path not in fields.values()}
     guesses = {"tool_calls": _calls_path(values), "reply": _named("reply", values)}
     more = {}
     if not works(fields):
         options = ({ours: path} for ours, path in guesses.items() if path and ours not in fields)
         more = next((each for each in options if works(fields | each)), {})
-    taken = set(map(plain_name, record))
-    for ours in () if "record" in fields else ("id", "conversation_id", "timestamp"):
-        path = None if ours in fields or ours in taken else _named(ours, values, whole=True)
-        if path and works(fields | more | {ours: path}):
-            more[ours] = path
     return more
 
 
@@ -105,11 +97,9 @@ def _is_list_of_objects(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
 
 
-def _named(ours: str, values: Record, *, whole: bool = False) -> str | None:
-    def parts(path: str) -> list[str]:
-        return [plain_name(path)] if whole else plain_name(path).split(".")
-
-    return next((p for name in _LIKELY_NAMES[ours] for p in values if name in parts(p)), None)
+def _named(ours: str, values: Record) -> str | None:
+    names = _LIKELY_NAMES[ours]
+    return next((p for name in names for p in values if name in plain_name(p).split(".")), None)
 
 
 def _calls_path(values: Record) -> str | None:

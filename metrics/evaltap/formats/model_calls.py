@@ -4,16 +4,22 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
-
 from evaltap import jsontext
 from evaltap.formats import bodies
-from evaltap.formats.base import Filtered, Format, PassedOver, Piece, Record, Transcript
+from evaltap.formats.base import Filtered, Format, PassedOver, Record, Transcript
 from evaltap.formats.definitions import tools_offered
-from evaltap.formats.details import DETAILS, filled, first, read_amount, read_details, read_usage
+from evaltap.formats.details import (
+    DETAIL_COLUMNS,
+    filled,
+    first,
+    read_amount,
+    read_details,
+    read_usage,
+)
 from evaltap.formats.leftovers import note_calls
 from evaltap.formats.plain import with_calls
 from evaltap.formats.times import read_time
+from evaltap.messages import as_text
 
 _CHAT_CALL_TYPES = (
     "completion",
@@ -34,7 +40,7 @@ def without_conversation(request: Any, call: str = "a call") -> PassedOver:
 
 def model_call(
     request: Record, response: Any, details: Record, *, own_conversation_id: bool = True
-) -> Transcript | Piece:
+) -> Transcript:
     """`details` are those that the wrapper gives, which win over the bodies' own."""
     answer = bodies.read_response(response)
     messages = bodies.read_request(request) + answer.messages
@@ -66,9 +72,7 @@ def model_call(
     return transcript
 
 
-def _stateful(
-    transcript: Transcript, settings: Record, answer: bodies.Answer
-) -> Transcript | Piece:
+def _stateful(transcript: Transcript, settings: Record, answer: bodies.Answer) -> Transcript:
     """The Responses API keeps the history itself, so a call may need the calls before it."""
     conversation = settings.get("conversation")
     thread = conversation.get("id") if isinstance(conversation, dict) else conversation
@@ -79,16 +83,12 @@ def _stateful(
     if thread and opening and opening.tool_call_id:
         follows = opening.tool_call_id  # surer than the order of times in whole seconds
     requested = [call.id for message in answer.messages for call in message.tool_calls if thread]
-    transcript.known_as = tuple(name for name in (answer.body.get("id"), *requested) if name)
-    transcript.thread, transcript.follows = thread, follows
-    details = transcript.details = filled(conversation_id=thread) | transcript.details
-    name = str(details.get("id", ""))
-    data = msgspec.to_builtins(transcript)
-    return Piece(name, name, data, details.get("timestamp"), details.get("conversation_id"))
-
-
-def held_call(pieces: list[Piece]) -> list[Transcript]:
-    return [msgspec.convert(pieces[0].data, Transcript)]
+    transcript.known_as = tuple(
+        as_text(name) for name in (answer.body.get("id"), *requested) if name
+    )
+    transcript.follows = as_text(follows) or None
+    transcript.details = filled(conversation_id=thread) | transcript.details
+    return transcript
 
 
 def _is_pair(record: Record) -> bool:
@@ -99,24 +99,18 @@ def _is_pair(record: Record) -> bool:
     )
 
 
-def _read_pair(record: Record) -> Iterator[Transcript | Piece]:
+def _read_pair(record: Record) -> Iterator[Transcript]:
     request, details = bodies.unwrapped(record["request"]), read_details(record)
     call = model_call(request, record.get("response"), details)
-    if isinstance(call, Transcript):
-        call.may_get_an_end = "id" in details
-        if record.get("tool_calls"):
-            call.messages = with_calls(call.messages, record["tool_calls"])
-        called = {each.function.name for message in call.messages for each in message.tool_calls}
-        note_calls(record, ("request", "response", "tool_calls"), called)
-    else:
-        called = {
-            c["function"]["name"] for m in call.data["messages"] for c in m.get("tool_calls", ())
-        }
-        note_calls(record, ("request", "response"), called)
+    call.may_get_an_end = "id" in details
+    if record.get("tool_calls"):
+        call.messages = with_calls(call.messages, record["tool_calls"])
+    called = {each.function.name for message in call.messages for each in message.tool_calls}
+    note_calls(record, ("request", "response", "tool_calls"), called)
     yield call
 
 
-def _read_litellm(record: Record) -> Iterator[Transcript | Piece]:
+def _read_litellm(record: Record) -> Iterator[Transcript]:
     if not any(kind in str(record["call_type"]) for kind in _CHAT_CALL_TYPES):
         raise Filtered(f"its call_type is {record['call_type']}, which is not a chat")
     start, end = read_time(record.get("startTime")), read_time(record.get("endTime"))
@@ -145,7 +139,7 @@ def _read_litellm(record: Record) -> Iterator[Transcript | Piece]:
     yield call
 
 
-def _read_vertex(record: Record) -> Iterator[Transcript | Piece]:
+def _read_vertex(record: Record) -> Iterator[Transcript]:
     def body(side: str) -> Any:
         return jsontext.parsed(record.get(f"full_{side}")) or record.get(f"{side}_payload")
 
@@ -167,9 +161,7 @@ def _read_vertex(record: Record) -> Iterator[Transcript | Piece]:
     yield model_call(request, body("response"), details)
 
 
-PAIR = Format(
-    "pair", _is_pair, _read_pair, ("request", "response", "tool_calls", *DETAILS), held_call
-)
+PAIR = Format("pair", _is_pair, _read_pair, ("request", "response", "tool_calls", *DETAIL_COLUMNS))
 LITELLM = Format(
     "litellm",
     recognises=lambda record: (
@@ -181,7 +173,6 @@ LITELLM = Format(
         *("messages", "response", "model_parameters", "status", "error_str", "metadata"),
         *("model", "model_group", "prompt_tokens", "completion_tokens"),
     ),
-    assemble=held_call,
 )
 VERTEX = Format(
     "vertex",
@@ -191,5 +182,4 @@ VERTEX = Format(
         *("logging_time", "request_id", "api_method", "model", "metadata"),
         *("full_request", "full_response", "request_payload", "response_payload"),
     ),
-    assemble=held_call,
 )

@@ -1,6 +1,6 @@
 """What was not understood while a record was read. Readers at any depth add to it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextvars import ContextVar
 from typing import Any, Literal, Self
 
@@ -15,7 +15,7 @@ _current: ContextVar["Notes | None"] = ContextVar("notes", default=None)
 class Notes:
     """Gathers what is noted within its `with`. An inner one keeps its own from the outer."""
 
-    __slots__ = ("_token", "dropped", "ignored", "unread")
+    __slots__ = ("_token", "ambiguous", "dropped", "ignored", "unread")
 
     def __init__(self, ignored: Collection[str] | None = None) -> None:
         outer = _current.get() if ignored is None else None
@@ -24,6 +24,8 @@ class Notes:
         """Content, without which a verdict could be wrong."""
         self.dropped: list[str] = []
         """Optional values, which the exchange can do without."""
+        self.ambiguous: list[str] = []
+        """What had to be guessed, each with the line of config that settles it."""
 
     def __enter__(self) -> Self:
         self._token = _current.set(self)
@@ -52,6 +54,16 @@ def unread(kind: Literal["key", "role", "part type", "span type"], name: Any) ->
 def dropped(name: str, value: Any) -> None:
     if notes := _current.get():
         notes.dropped.append(f"`{name}` is {as_text(value)[:40]!r}, which was left out")
+
+
+def ambiguous(cause: str) -> None:
+    if notes := _current.get():
+        notes.ambiguous.append(cause)
+
+
+def ignores_any(names: Iterable[object]) -> bool:
+    notes = _current.get()
+    return notes is not None and bool(notes.ignored) and any(map(is_ignored, names))
 
 
 def is_ignored(name: Any) -> bool:

@@ -6,19 +6,20 @@ from typing import Any
 
 from evaltap import jsontext
 from evaltap.formats import bodies, notes
-from evaltap.formats.base import Format, Piece, Record, Transcript
+from evaltap.formats.base import Format, Record, Transcript
 from evaltap.formats.cells import structured
 from evaltap.formats.chat import is_message, read_message, read_messages
 from evaltap.formats.definitions import tools_offered
-from evaltap.formats.details import DETAILS, filled, first, read_details, read_error
+from evaltap.formats.details import DETAIL_COLUMNS, DETAILS, filled, first, read_details, read_error
 from evaltap.formats.leftovers import has_prose, note_calls
 from evaltap.formats.parts import read_call
-from evaltap.formats.unfinished import ending
+from evaltap.formats.turns import started_as
 from evaltap.messages import Message, ToolCall, ToolRequest, messages_for
 
 REPLY_NAMES = ("reply", "answer", "response", "output", "completion", "assistant", "a")
 
 _SHARED = ("history", "reply", "tool_calls", *DETAILS)
+_COLUMNS = ("history", "reply", "tool_calls", *DETAIL_COLUMNS)
 _RESULT_KEYS = ("result", "output", "response", "observation", "error")
 # `metadata` is kept, but no metric would look for calls there.
 _TAKEN = frozenset(("messages", "prompt", "response", *_SHARED)) - {"metadata"}
@@ -108,9 +109,11 @@ def _call(call: Record) -> Iterator[ToolCall]:
             yield ToolCall(request.function.name, arguments, result, read_error(call.get("error")))
 
 
-def _read_flat(record: Record) -> Iterator[Transcript | Piece]:
+def _read_flat(record: Record) -> Iterator[Transcript]:
     if record.get("prompt") is None:
-        yield ending(read_conversation(record, []))
+        end = read_conversation(record, [])
+        end.follows = started_as(end.details.get("id"))
+        yield end
         return
     transcript = read_conversation(record, _side("user", record["prompt"]))
     if record.get("reply") == "" and not _is_answered(transcript.messages):
@@ -136,6 +139,6 @@ MESSAGES = Format(
     "messages",
     recognises=lambda record: record.get("messages") not in (None, "", []),
     read=lambda record: [read_conversation(record, read_messages(record["messages"]))],
-    columns=("messages", "response", "model", *_SHARED),
+    columns=("messages", "response", "model", *_COLUMNS),
 )
-FLAT = Format("flat", _is_flat, _read_flat, columns=("prompt", *_SHARED))
+FLAT = Format("flat", _is_flat, _read_flat, columns=("prompt", *_COLUMNS))

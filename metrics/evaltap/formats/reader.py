@@ -22,9 +22,8 @@ from evaltap.formats.model_calls import PAIR
 from evaltap.formats.notes import Notes, is_unread
 from evaltap.formats.plain import MESSAGES
 from evaltap.formats.registry import FORMATS
-from evaltap.formats.shortcut import PlainRecords
-from evaltap.formats.turns import Turn, TurnRules, turns_of
-from evaltap.formats.unfinished import NEVER_FINISHED, held
+from evaltap.formats.shortcut import UsualRecords
+from evaltap.formats.turns import NEVER_FINISHED, Turn, TurnRules, last_turn
 from evaltap.zones import assuming
 
 MAX_RECORD_BYTES = 32 * 1024 * 1024
@@ -46,8 +45,9 @@ class ReadOptions(BaseModel):
     """Dotted paths, and the value (or list of values) that each must have."""
     ignore: list[str] = Field(default_factory=list)
     """Keys, roles and types of part that evaltap cannot read, and that no metric needs."""
-    turns: Literal["last", "all"] = "last"
-    """`last` for logs that repeat the history, `all` for dumps of whole conversations."""
+    turns: Literal["auto", "last", "all"] = "auto"
+    """`auto` grades every turn once, whichever records bring it. `last` never grades a turn that
+    is only in a history. `all` takes each record for a whole conversation, with no examples."""
     final_tools: list[str] = Field(default_factory=list)
     """Tools that end a turn with no reply, such as a transfer to a person."""
     tool_error_pattern: re.Pattern[str] | None = None
@@ -83,10 +83,11 @@ class Reading:
     format: str = ""
     turns: list[Turn] = field(default_factory=list)
     pieces: list[Piece] = field(default_factory=list)
-    passed_over: Literal["rejected", "filtered", "intermediate"] | None = None
+    passed_over: Literal["rejected", "filtered"] | None = None
     reason: str = ""
     dropped: list[str] = field(default_factory=list)
     """Optional values that could not be read."""
+    ambiguous: list[str] = field(default_factory=list)
 
 
 class Reader:
@@ -96,7 +97,7 @@ class Reader:
         self._function = function
         may_be_plain = options.format in ("auto", MESSAGES.name, PAIR.name)
         is_mapped = options.where or options.fields
-        self._plain = PlainRecords() if may_be_plain and not is_mapped else None
+        self._plain = UsualRecords() if may_be_plain and not is_mapped else None
         self._wraps_many = mapping.holds_many(options.fields)
         self._advises = not (function or options.fields)
         patterns = (options.tool_error_pattern,) if options.tool_error_pattern else ()
@@ -116,7 +117,10 @@ class Reader:
             other._advises = False
             reading = other.read(record, "", datetime.now(UTC))
             found = [turn.exchange for turn in reading.turns]
-            if any(is_unread(x.omitted) or x.error == NEVER_FINISHED for x in found):
+            crashed = (
+                t.details.get("error") == NEVER_FINISHED for t in reading.turns if not t.pending
+            )
+            if any(is_unread(x.omitted) for x in found) or any(crashed):
                 return False
             return bool(found or reading.pieces) and reading.passed_over != "rejected"
 
@@ -140,19 +144,16 @@ class Reader:
                 part.conversation_id = _id(part.conversation_id)
                 reading.pieces.append(part)
                 continue
-            part.details.setdefault("id", f"{place}#{number}" if number else place)
-            part.details["timestamp"] = part.details.get("timestamp") or time
-            for turn in turns_of(part, rules):
-                if turn.pending:
-                    reading.pieces.append(held(turn.exchange, turn.key))
-                    reading.passed_over = "intermediate"
-                    end = "ends on a tool call" if turn.key else "has no reply"
-                    reading.reason = f"it {end}, so a later record should hold the reply"
-                else:
-                    reading.turns.append(turn)
-        if reading.turns:
-            reading.passed_over, reading.reason = None, ""
-        elif not reading.pieces:
+            details, own_place = part.details, f"{place}#{number}" if number else place
+            has_id, is_dated = "id" in details, bool(details.get("timestamp"))
+            if not has_id:
+                details["id"] = own_place
+            if not is_dated:
+                details["timestamp"] = time
+            turn = last_turn(part, rules)
+            turn.place, turn.has_id, turn.is_dated = own_place, has_id, is_dated
+            reading.turns.append(turn)
+        if not (reading.turns or reading.pieces):
             raise Filtered("it holds nothing to grade")
 
     def _read_one(
@@ -164,7 +165,7 @@ class Reader:
                 parts = list(self._parts(raw, inner, reading))
             for part in parts if noted.unread else ():
                 part.omit(noted.omission)
-            reading.dropped = noted.dropped
+            reading.dropped, reading.ambiguous = noted.dropped, noted.ambiguous
             self.add(reading, parts, place, time, self.rules)
         except UnknownShape as error:
             advised = with_advice(error, self.trial_of(error.record)) if self._advises else error
@@ -192,14 +193,14 @@ class Reader:
             joined.turns += each.turns
             joined.pieces += each.pieces
             joined.dropped += each.dropped
+            joined.ambiguous += each.ambiguous
             if each.passed_over == "rejected" and not joined.passed_over:
                 joined.passed_over, joined.reason = (
                     "rejected",
                     f"record {number} in it: {each.reason}",
                 )
-        if not (joined.turns or joined.passed_over) and all(r.passed_over for r in readings):
-            telling = next((each for each in readings if each.pieces), readings[0])
-            joined.passed_over, joined.reason = telling.passed_over, telling.reason
+        if not (joined.turns or joined.pieces or joined.passed_over):
+            joined.passed_over, joined.reason = readings[0].passed_over, readings[0].reason
         return joined
 
     def _parts(

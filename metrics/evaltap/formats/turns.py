@@ -1,67 +1,96 @@
-"""Cut a transcript into turns, and decide how each one ended."""
+"""Cut the last turn from a transcript, and decide how it ended."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
-from evaltap.exchange import Exchange
+from evaltap import jsontext
+from evaltap.exchange import Exchange, details_adapter
 from evaltap.formats.base import PassedOver, Transcript
-from evaltap.formats.unfinished import NEVER_FINISHED
 from evaltap.hashing import digest
 from evaltap.messages import Message
+
+NEVER_FINISHED = "the turn never finished: no reply was logged"
 
 
 @dataclass(frozen=True)
 class TurnRules:
-    every_turn: bool = False
+    is_dump: bool = False
+    """Each record is a whole conversation."""
     final_tools: frozenset[str] = frozenset()
     tool_error_patterns: tuple[re.Pattern[str], ...] = ()
 
 
-@dataclass(slots=True)
-class Turn:
-    exchange: Exchange
-    key: str | None = None
+class Turn(msgspec.Struct, gc=False):
+    """A record's own turn, with whatever history the record carries."""
+
+    history: list[Message]
+    messages: list[Message]
+    """With no prompt, they carry on the turn of the record that this one `follows`."""
+    details: dict[str, Any]
+    """The other fields of its exchange, validated."""
+    call_key: str | None = None
     """Shared by the records of one turn in a log of model calls. None where it used no tool."""
     pending: bool = False
     """It has no reply yet, and a later record should carry on from here."""
+    follows: str | None = None
+    known_as: tuple[str, ...] = ()
+    reliable_conversation_id: bool = True
+    place: str = ""
+    """Where it lies in its source, which is its id unless it `has_id`."""
+    has_id: bool = True
+    is_dated: bool = True
+
+    @property
+    def exchange(self) -> Exchange:
+        """As far as this record tells it. Other records may add to its history."""
+        return Exchange(history=self.history, messages=self.messages, **self.details)
 
 
-def turns_of(transcript: Transcript, rules: TurnRules) -> Iterator[Turn]:
-    messages, details = without_system(transcript)
+def started_as(exchange_id: object) -> str:
+    """The name by which an end record refers to the start record with the same id."""
+    return f"started {exchange_id}"
+
+
+def last_turn(transcript: Transcript, rules: TurnRules) -> Turn:
+    messages, details = _without_system(transcript)
     for pattern in rules.tool_error_patterns:
         messages = _with_tool_errors(messages, pattern)
-    latest = len(messages) - 1
-    while latest >= 0 and messages[latest].role != "user":
-        latest -= 1
-    if latest < 0 and _is_instructed(transcript, messages):
-        messages, latest = [Message("user", details["system"]), *messages], 0
+    start = _last_prompt(messages, len(messages))
+    if start < 0 and transcript.follows:
+        return _turn(messages, 0, details, transcript, rules)
+    if start < 0 and _is_instructed(transcript, messages):
+        messages, start = [Message("user", details["system"]), *messages], 0
         details["system"] = None
-    if latest < 0:
+    if start < 0:
         raise PassedOver(details.get("omitted") or "it holds no message from the user")
-    if not rules.every_turn:
-        yield _turn(messages, latest, details, transcript, rules, last=True)
-        return
-    starts = [place for place, message in enumerate(messages) if message.role == "user"]
-    # In a dump, a message that nothing answers ("Thanks, bye") is history and not a turn.
-    spans = [(a, b) for a, b in zip(starts, [*starts[1:], len(messages)], strict=True) if b > a + 1]
-    if details.get("error") or not spans:
-        spans = sorted({*spans, (starts[-1], len(messages))})
-    shared = {
-        k: v
-        for k, v in details.items()
-        if k not in ("error", "usage", "latency_seconds", "feedback")
-    }
-    for start, end in spans:
-        last = (start, end) == spans[-1]
-        own = (details if last else shared) | {
-            "id": f"{details['id']}:{starts.index(start) + 1}",
-            "conversation_id": details.get("conversation_id", details["id"]),
-        }
-        yield _turn(messages[:end], start, own, transcript, rules, last=end == len(messages))
+    if rules.is_dump:
+        if not details.get("error"):
+            messages, start = _without_farewell(messages, start)
+        number = sum(message.role == "user" for message in messages)
+        details.setdefault("conversation_id", details["id"])
+        details["id"] = f"{details['id']}:{number}"
+    return _turn(messages, start, details, transcript, rules)
+
+
+def _last_prompt(messages: list[Message], end: int) -> int:
+    """Its place among the messages before `end`, or -1."""
+    place = end - 1
+    while place >= 0 and messages[place].role != "user":
+        place -= 1
+    return place
+
+
+def _without_farewell(messages: list[Message], start: int) -> tuple[list[Message], int]:
+    """In a dump, a last message that nothing answers ("Thanks, bye") is not a turn."""
+    end = len(messages)
+    while end and messages[end - 1].role == "user":
+        end -= 1
+    answered = _last_prompt(messages, end)
+    return (messages, start) if answered < 0 else (messages[:end], answered)
 
 
 def _is_instructed(transcript: Transcript, rest: list[Message]) -> bool:
@@ -71,7 +100,7 @@ def _is_instructed(transcript: Transcript, rest: list[Message]) -> bool:
     return bool(answered) and any(message.content for message in opening)
 
 
-def without_system(transcript: Transcript) -> tuple[list[Message], dict[str, Any]]:
+def _without_system(transcript: Transcript) -> tuple[list[Message], dict[str, Any]]:
     """The messages and details, with the opening system messages moved to the details."""
     messages, opening = transcript.messages, 0
     while opening < len(messages) and messages[opening].role == "system":
@@ -97,10 +126,14 @@ def is_over(
         return True
     if turn and turn[-1].role == "assistant" and not turn[-1].tool_calls:
         return not transcript.interrupted
+    return ends_on_one_of(rules.final_tools, turn)
+
+
+def ends_on_one_of(tools: Container[str], turn: list[Message]) -> bool:
     last = next((message for message in reversed(turn) if message.role != "tool"), None)
     if last is None or last.role != "assistant":
         return False
-    return any(call.function.name in rules.final_tools for call in last.tool_calls)
+    return any(call.function.name in tools for call in last.tool_calls)
 
 
 def _turn(
@@ -109,27 +142,48 @@ def _turn(
     details: dict[str, Any],
     transcript: Transcript,
     rules: TurnRules,
-    *,
-    last: bool,
 ) -> Turn:
-    history, turn = messages[:start], messages[start:]
-    steps = [message for message in turn if message.tool_calls]
-    if unfinished := not is_over(turn, details, transcript, rules):
-        details = details | {"error": NEVER_FINISHED}
-    exchange = Exchange(history=history, messages=turn, **details)
-    crashed = exchange.error and not unfinished
-    if not (exchange.prompt or exchange.reply or steps or exchange.omitted or crashed):
-        raise PassedOver("its prompt and its reply are both empty")
-    if not (steps and transcript.may_continue):
-        return Turn(exchange, pending=unfinished and last and transcript.may_get_an_end)
-    opening = exchange.tool_calls[0]
-    key = digest(
-        "turn of model calls",
-        (exchange.conversation_id or "") if transcript.reliable_conversation_id else "",
-        history[-1].content if history else "",
-        exchange.prompt,
-        opening.name,
-        msgspec.json.encode(opening.arguments, order="sorted").decode(),
-        (steps[0].tool_calls[0].id or "") if transcript.reliable_call_ids else "",
+    own = messages[start:]
+    if unfinished := not is_over(own, details, transcript, rules):
+        details["error"] = NEVER_FINISHED
+    turn = Turn(
+        messages[:start],
+        own,
+        details_adapter().validate_python(details),
+        follows=transcript.follows,
+        known_as=transcript.known_as,
+        reliable_conversation_id=transcript.reliable_conversation_id,
     )
-    return Turn(exchange, key.hex(), pending=unfinished and last)
+    if not (own and own[0].role == "user"):
+        turn.pending = unfinished
+        return turn
+
+    first_step = next((m for m in own if m.tool_calls), None) if len(own) > 1 else None
+    if not (own[0].content or first_step or _says_anything(turn, unfinished)):
+        raise PassedOver("its prompt and its reply are both empty")
+    if first_step and transcript.may_continue:
+        turn.call_key, turn.pending = _call_key(turn, first_step, transcript), unfinished
+    elif unfinished and transcript.may_get_an_end:
+        turn.pending = True
+        turn.known_as += (started_as(details["id"]),)
+    return turn
+
+
+def _says_anything(turn: Turn, unfinished: bool) -> bool:
+    x = turn.exchange
+    return bool(x.prompt or x.reply or x.omitted or (x.error and not unfinished))
+
+
+def _call_key(turn: Turn, first_step: Message, transcript: Transcript) -> str:
+    """What every model call of the turn repeats: all up to its first tool call."""
+    call, conversation = first_step.tool_calls[0], turn.details.get("conversation_id")
+    arguments = jsontext.parsed(call.function.arguments or "{}")
+    return digest(
+        "turn of model calls",
+        (conversation or "") if transcript.reliable_conversation_id else "",
+        turn.history[-1].content if turn.history else "",
+        turn.messages[0].content,
+        call.function.name,
+        msgspec.json.encode(arguments, order="sorted").decode(),
+        (call.id or "") if transcript.reliable_call_ids else "",
+    ).hex()

@@ -19,7 +19,7 @@ from evaltap.formats.base import PassedOver, Transcript
 from evaltap.formats.bodies import is_response, read_response
 from evaltap.formats.chat import read_messages
 from evaltap.formats.notes import Notes
-from evaltap.formats.turns import TurnRules, turns_of
+from evaltap.formats.turns import TurnRules, last_turn
 from evaltap.golden.expectations import broken_so_far, wrong_arguments
 from evaltap.golden.replay import WHERE_TO_ADD, Replay, Unrecorded
 from evaltap.golden.request import Request
@@ -103,7 +103,7 @@ def _take_turn(agent: Agent, request: Request, case: Case, number: int, rules: T
         if noted.unread:
             return Trial(undecided=f"evaltap cannot read {noted.unread[0]} in the agent's answer")
         details = {"id": id, "conversation_id": case.id, "latency_seconds": seconds}
-        (turn,) = turns_of(Transcript(messages, details), rules)
+        turn = last_turn(Transcript(messages, details), rules)
     except PassedOver as error:
         return Trial(crash=f"the agent's answer is unreadable: {error}")
     except BaseException as error:

@@ -13,7 +13,8 @@ from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
 from evaltap import jsontext
 from evaltap.awaiting import resolved
 from evaltap.errors import Unreachable
-from evaltap.formats.assembly import draft
+from evaltap.formats.assembly import transcripts_of
+from evaltap.formats.base import PassedOver
 from evaltap.formats.reader import Reader, ReadOptions
 from evaltap.golden.agents import Agent
 from evaltap.golden.request import Request
@@ -64,9 +65,10 @@ def _messages(spans: list[ReadableSpan]) -> list[Message]:
         raise Unreachable("`eval.spans` is set, but the agent emitted no span; instrument it")
     record = encode_spans(spans).SerializeToString()
     reading = Reader(ReadOptions(format="otlp")).read(record, "", datetime.now(UTC))
-    joined = draft(reading.pieces, overdue=True) if reading.pieces else None
-    if not (joined and joined.transcripts):
-        raise Unreachable(
-            f"the agent's spans cannot be read: {((joined and joined.reading) or reading).reason}"
-        )
-    return joined.transcripts[-1].messages
+    try:
+        transcripts = transcripts_of(reading.pieces) if reading.pieces else []
+    except PassedOver as error:
+        transcripts, reading.reason = [], str(error)
+    if not transcripts:
+        raise Unreachable(f"the agent's spans cannot be read: {reading.reason}")
+    return transcripts[-1].messages

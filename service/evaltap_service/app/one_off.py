@@ -39,7 +39,7 @@ def sweep_all(monitor: Monitor, progress: Say, note: Say) -> list[Exception]:
         if swept.first_rejection:
             note(f"{name}: rejected {swept.first_rejection}")
             known = current_report(monitor.project, monitor.store).sources[name]
-            if not (failure or known.counts["exchanges"] or known.held_turns):
+            if not (failure or known.exchanges or known.held_turns):
                 failure = EvaltapError(
                     "no record has given an exchange. Try the source with `evaltap preview "
                     f"{name}`; once it is right, `evaltap backfill` reads these records again"

@@ -114,7 +114,7 @@ def _first_records(project: Project, config: SourceConfig) -> str:
     ):
         records = next((batch.records for batch in batches if batch.records), [])
         results = pool.run(turn_plan("", config, [], {}), list(records))
-    read = [result for result in results if result.exchanges or result.pieces]
+    read = [result for result in results if result.turns or result.pieces]
     rejected = [result for result in results if result.passed_over == "rejected"]
     if rejected and not read:
         raise EvaltapError(f"its first records give no exchange: {rejected[0].reason}")

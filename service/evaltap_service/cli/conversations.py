@@ -91,16 +91,9 @@ def show(id: Id, as_json: AsJson = False, config: ConfigPath = None) -> None:
     found = reading.find_conversation(project, project.open_store(), id)[0]
     if as_json:
         return show_json(found.as_json() | {"exchanges": [turn.as_json() for turn in found.turns]})
-    is_first = True
     for turn in found.turns:
-        if turn.exchange:
-            x = (
-                turn.exchange
-                if is_first
-                else turn.exchange.model_copy(update={"system": None, "history": []})
-            )
-            show_transcript(x, with_history=True, spaced=False)
-            is_first = False
+        if turn.shown:
+            show_transcript(turn.shown, with_history=True, spaced=False)
         else:
             terminal.show(styled(turn.id, "bold"), styled(f"  {when(turn.time)}; no text", "dim"))
         for verdict in (each for each in turn.verdicts if each.outcome != "skip"):

@@ -112,6 +112,8 @@ def _show(sheet: ScoreSheet, as_json: bool) -> None:
         terminal.note(f"Rejected {rejection}")
     for cause, count in sheet.omissions.most_common(5):
         terminal.note(f"Metrics skipped {counted(count, 'exchange')}: {cause}")
+    for cause, count in sheet.ambiguities.most_common(5):
+        terminal.note(f"In {counted(count, 'record')}, {cause}.")
     if as_json:
         terminal.show_json(summary)
     else:

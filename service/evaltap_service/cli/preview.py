@@ -17,7 +17,7 @@ from evaltap_service.cli.transcript import show_transcript
 from evaltap_service.config.loading import load_config
 from evaltap_service.ingest import log_files
 from evaltap_service.ingest.preview import Preview
-from evaltap_service.model.tasks import RecordResult
+from evaltap_service.model.tasks import Result
 from evaltap_service.model.wording import counted
 from evaltap_service.project import Project
 
@@ -67,14 +67,14 @@ def preview(
     if shown and (further := found.further_fields()):
         note("Some fields are not read, and may be what these lines take them for. If so, add:")
         note(fields_block(further))
-    if held := len(found.state.held):
+    if held := found.unfinished:
         note(f"{counted(held, 'turn')} had not ended where the reading stopped.")
     more = "; --limit 0 shows all" if shown == limit else ""
     summary = f"Format: {formats}. Showed {counted(shown, 'exchange')}{more}."
     note(summary) if as_json else show(summary)
 
 
-def _causes(passed_over: list[RecordResult]) -> Iterator[str]:
+def _causes(passed_over: list[Result]) -> Iterator[str]:
     first = {(result.passed_over, result.reason): result.place for result in reversed(passed_over)}
     causes = Counter((result.passed_over, result.reason) for result in passed_over)
     for (outcome, reason), count in causes.most_common(_CAUSES_SHOWN):

@@ -20,7 +20,7 @@ def show_transcript(x: Exchange, *, with_history: bool = False, spaced: bool = T
         _line("history", counted(len(x.history), "earlier message"), "dim")
     for message in (x.history if with_history else []) + x.messages:
         _print_message(message)
-    for label, text in (("error", x.error), ("omitted", x.omitted)):
+    for label, text in (("error", x.error), ("omitted", x.omitted), ("history", x.history_omitted)):
         if text:
             _line(label, text, "yellow")
     if spaced:

@@ -267,12 +267,15 @@ def undo(
 
 def erase(
     conversation: Annotated[str, Argument(help="Its id, or that of one of its exchanges.")],
+    source: Annotated[
+        str | None, Option(metavar="NAME", help="Needed where more than one source has the id.")
+    ] = None,
     as_json: AsJson = False,
     config: ConfigPath = None,
 ) -> None:
     """Remove one conversation's text from the store, for good. Its verdicts still count in the rates."""
     project = Project(load_config(config))
-    erased = erasing.erase(project, project.open_store(), conversation, local_user())
+    erased = erasing.erase(project, project.open_store(), conversation, local_user(), source)
     show_json(asdict(erased)) if as_json else show(
         f"Erased {counted(erased.exchanges, 'stored exchange')}."
     )

@@ -25,7 +25,7 @@ from evaltap_service.model.proposals import Evidence, Look, Proposal
 from evaltap_service.model.wording import counted, is_release_label
 from evaltap_service.project import Project
 from evaltap_service.store import kept, proposals, rated, slices
-from evaltap_service.store.database import Store, metric_names, outcome_ids
+from evaltap_service.store.database import Store, metric_names, outcome_ids, shelf_in
 
 _MOST_RATED = 20_000
 _MOST_SAMPLED = 3000
@@ -112,12 +112,10 @@ class Looker:
                     for k, row in known.items()
                     if not row.missing and (keeps_all or row.day is not None)
                 ]
-                turns = kept.turns_of(connection, whole)
-            found += [
-                Example(key, is_bad[key], pack(each[-1].exchange))
-                for key, each in turns.items()
-                if each[-1].has_history and not any(turn.exchange.omitted for turn in each)
-            ]
+                for conversation in shelf_in(connection).each_whole(whole):
+                    x = conversation.last_exchange()
+                    if x and not (x.omitted or x.history_omitted):
+                        found.append(Example(conversation.key, is_bad[conversation.key], pack(x)))
         return sorted(found)
 
     def _undecided(self, examples: list[Example]) -> list[Example]:

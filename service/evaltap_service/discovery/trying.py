@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from evaltap.errors import EvaltapError, suggest
-from evaltap.exchange import Exchange, TurnDetails
+from evaltap.exchange import Exchange
 from evaltap.judging.definition import Judge
 from evaltap.judging.pricing import USUAL_ANSWER_TOKENS, usual_tokens
 from evaltap.stats import Tally
@@ -17,7 +17,7 @@ from evaltap_service.judging.sampled_runner import SampledRunner
 from evaltap_service.model.conversations import KeptConversation, Turn
 from evaltap_service.model.errors import Unavailable
 from evaltap_service.model.outcomes import Flag
-from evaltap_service.model.tasks import Item, Plan, as_item, verdict_of
+from evaltap_service.model.tasks import Item, Plan, verdict_of
 from evaltap_service.project import Project
 from evaltap_service.store import kept, rated, transcripts
 from evaltap_service.store.database import Store, outcome_ids
@@ -58,7 +58,13 @@ class Tried:
 class _Task(NamedTuple):
     conversation: KeptConversation
     turn: Turn
-    exchange: Exchange
+    is_whole: bool
+
+    @property
+    def exchange(self) -> Exchange:
+        x = self.turn.whole if self.is_whole else self.turn.exchange
+        assert x is not None
+        return x
 
 
 class Trial:
@@ -82,9 +88,7 @@ class Trial:
             keys = [*self._sample, *transcripts.keys(connection, failing, limit)]
             keys += [each.conversation for ratings in self._ratings.values() for each in ratings]
             self._conversations = transcripts.load(connection, list(dict.fromkeys(keys)), [name])
-        self._work = [
-            _Task(each, *item) for each in self._conversations for item in self._turns_of(each)
-        ]
+        self._work = [task for each in self._conversations for task in self._tasks_of(each)]
         if not self._work:
             raise Unavailable(
                 "no conversation of that time has its text kept; `evaltap sweep` keeps a sample, "
@@ -151,21 +155,12 @@ class Trial:
                 )
         return predictions
 
-    def _turns_of(self, conversation: KeptConversation) -> list[tuple[Turn, Exchange]]:
-        turns = [(turn, turn.exchange) for turn in conversation.turns if turn.exchange]
-        if self.metric.scope != "conversation":
-            # In production a turn has only the history that its own record held.
+    def _tasks_of(self, conversation: KeptConversation) -> list[_Task]:
+        if self.metric.scope == "conversation":
             return [
-                (t, x if t.has_logged_history else x.model_copy(update={"history": []}))
-                for t, x in turns
+                _Task(conversation, turn, True) for turn in conversation.turns[-1:] if turn.node
             ]
-        if not (turns and conversation.turns[-1].exchange):
-            return []
-        earlier = [
-            TurnDetails(error=x.error, latency_seconds=x.latency_seconds, usage=x.usage)
-            for _, x in turns[:-1]
-        ]
-        return [(turns[-1][0], turns[-1][1].model_copy(update={"earlier_turns": earlier}))]
+        return [_Task(conversation, turn, False) for turn in conversation.readable]
 
     def _grade_in_workers(self) -> dict[int, Verdict]:
         """Verdicts by index into the work. A judge gets one only where it does not apply."""
@@ -173,7 +168,7 @@ class Trial:
         plan = Plan(sample={name: 1.0}) if self.metric.sampled else Plan(run=(name,))
 
         def batch_from(start: int) -> list[Item]:
-            return [as_item(task.exchange) for task in self._work[start : start + _AT_ONCE]]
+            return [task.exchange for task in self._work[start : start + _AT_ONCE]]
 
         jobs = ((start, plan, batch_from(start)) for start in range(0, len(self._work), _AT_ONCE))
         with self._project.pool() as pool:

@@ -1,102 +1,73 @@
-"""Give every record exactly one outcome, and let nothing count twice."""
+"""Give every record exactly one outcome."""
 
+import math
 from collections import Counter
+from collections.abc import Sequence
+from itertools import islice
 
-from evaltap.formats.assembly import Draft
-from evaltap.formats.unfinished import UNFINISHED, turn_with_id
-from evaltap.hashing import digest
-from evaltap_service.model.accounts import PIECE_ID_BYTES, Accounted, Known, KnownTurn, TurnState
-from evaltap_service.model.tasks import GradedExchange, PackedPiece, RecordResult
+from evaltap_service.conversations.selecting import why_intermediate
+from evaltap_service.ingest.filing import Filing
+from evaltap_service.ingest.held_pieces import MAX_PIECES, HeldPieces
+from evaltap_service.model.accounts import Accounted
+from evaltap_service.model.tasks import Placed, Result
 
-MAX_PIECES = 10_000
-"""Of one turn: its spans, events or model calls."""
+_MOST_TELLING_FIRST = (
+    "used",
+    "undecided",
+    "intermediate",
+    "late",
+    "expired",
+    "duplicate",
+    "filtered",
+)
 
 
-def account(results: list[RecordResult], known: Known) -> Accounted:
-    accounted = Accounted(formats=Counter(r.format for r in results if r.format))
+def account(results: Sequence[Result], filing: Filing, pieces: HeldPieces) -> Accounted:
+    accounted = Accounted(formats=Counter([r.format for r in results if r.format]))
+    fates = filing.add(results)
+    accounted.turns = fates.count("used")
+    remaining = iter(fates)
     for result in results:
         if result.dropped:
             accounted.dropped.update(result.dropped)
-        if len(result.exchanges) == 1 and not (result.pieces or result.passed_over):  # most records
-            fate = _admit_exchange(result.exchanges[0], known, accounted)
-            accounted.outcomes[fate] += result.records
-            continue
-        fates = [_admit_exchange(exchange, known, accounted) for exchange in result.exchanges]
-        held = [_admit_piece(piece, known, accounted) for piece in result.pieces]
-        if "one too many" in held and not (fates or "held" in held):
-            result.passed_over = "rejected"
-            result.reason = f"its turn has more than the limit of {MAX_PIECES:,} pieces"
-        if result.passed_over:
-            accounted.passed_over.append(result)
-            outcome = result.passed_over
-        elif "used" in fates:
-            outcome = "used"
-        elif "held" in held and not fates:
-            accounted.waiting_records[known.turn_key(result.pieces[held.index("held")].turn)] += (
-                result.records
-            )
-            continue
+        of_turns = list(islice(remaining, len(result.turns)))
+        if of_turns == ["used"] and not (result.pieces or result.passed_over):  # most records
+            accounted.outcomes["used"] += result.records
         else:
-            outcome = next(
-                fate for fate in ("late", "expired", "duplicate") if fate in (fates or held)
-            )
-        accounted.outcomes[outcome] += result.records
-    wanted = (result for result in results if result.passed_over != "filtered")
+            _account_for(result, of_turns, pieces, accounted)
+    accounted.outcomes["intermediate"] += filing.superseded
+    accounted.newest = max([result.newest for result in results], default=-math.inf)
+    wanted = [result for result in results if result.passed_over != "filtered"]
     accounted.were_rejected = [result.passed_over == "rejected" for result in wanted]
+    accounted.ambiguities = [r.ambiguous[0] if r.ambiguous else "" for r in wanted]
     return accounted
 
 
-def stand_for_turn(result: RecordResult, released: Draft, records: int) -> None:
-    """Make the result of a released turn carry the outcome of the records that were held for it."""
-    result.records, result.place = records, f"turn {released.turn}"
-    if released.format == UNFINISHED.name:
-        for exchange in result.exchanges:
-            exchange.turn = None  # this is not the model call that the turn was waiting for
+def _account_for(
+    result: Result, of_turns: Sequence[str], pieces: HeldPieces, accounted: Accounted
+) -> None:
+    of_pieces = list(map(pieces.add, result.pieces))
+    if result.passed_over:
+        accounted.pass_over(result, result.passed_over, result.reason)
+    elif "held" in of_pieces and not of_turns:
+        pieces.wait_with(result.pieces[of_pieces.index("held")], result.records)
+    elif "one too many" in of_pieces and not of_turns:
+        reason = f"its turn has more than the limit of {MAX_PIECES:,} pieces"
+        accounted.pass_over(result, "rejected", reason)
+    else:
+        fate = next(each for each in _MOST_TELLING_FIRST if each in (of_turns or of_pieces))
+        if fate == "intermediate":
+            result.place = result.place or result.turns[0].place
+            accounted.pass_over(result, fate, why_intermediate(result.turns[0].entry))
+        elif fate != "undecided":
+            accounted.outcomes[fate] += result.records
 
 
-def final_state(released: Draft) -> TurnState:
-    return "timed out" if released.format == UNFINISHED.name else "closed"
-
-
-def _admit_exchange(exchange: GradedExchange, known: Known, accounted: Accounted) -> str:
-    if exchange.key in known.repeats:
-        return "duplicate"
-    if exchange.time < known.expired_before and exchange.key not in known.stored:
-        return "expired"
-    known.repeats.add(exchange.key)
-    if known.turns and (started := known.turn_key(turn_with_id(exchange.id))) in known.turns:
-        _close_start(started, known, accounted)
-    if exchange.turn:
-        key = known.turn_key(exchange.turn)
-        turn = known.turns.setdefault(key, KnownTurn("closed"))
-        graded_as_unfinished, turn.state = turn.state == "timed out", "closed"
-        accounted.closed.add(key)
-        accounted.pieces.pop(key, None)
-        if graded_as_unfinished:
-            return "late"
-    accounted.fresh.append(exchange)
-    return "used"
-
-
-def _close_start(key: bytes, known: Known, accounted: Accounted) -> None:
-    """An end record has the whole turn, so its start record need wait no longer."""
-    if known.turns[key].state == "held":
-        known.turns[key].state = "closed"
-        accounted.closed.add(key)
-        accounted.pieces.pop(key, None)
-
-
-def _admit_piece(piece: PackedPiece, known: Known, accounted: Accounted) -> str:
-    key, piece_id = known.turn_key(piece.turn), digest("piece", piece.id)[:PIECE_ID_BYTES]
-    if key not in known.turns and piece.time is not None and piece.time < known.expired_before:
-        return "expired"
-    turn = known.turns.setdefault(key, KnownTurn("held"))
-    if piece_id in turn.piece_ids:
-        return "duplicate"
-    if turn.state != "held":
-        return "late"
-    if len(turn.piece_ids) >= MAX_PIECES * PIECE_ID_BYTES:
-        return "one too many"
-    turn.piece_ids += piece_id
-    accounted.pieces.setdefault(key, {})[piece_id] = piece
-    return "held"
+def account_for_undecided(placed: Placed, accounted: Accounted) -> None:
+    for late in placed.outcomes:
+        if late.reason:
+            accounted.pass_over(
+                Result(place=late.place, records=late.records), late.outcome, late.reason
+            )
+        else:
+            accounted.outcomes[late.outcome] += late.records

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from datetime import timedelta
 
 from evaltap.definition import Metric
 from evaltap.errors import EvaltapError, suggest
@@ -14,16 +13,16 @@ from evaltap.judging.definition import Judge
 from evaltap.judging.pricing import USUAL_ANSWER_TOKENS, usual_tokens
 from evaltap_service.config.sources import SourceConfig
 from evaltap_service.config.times import moment
-from evaltap_service.ingest.memory_state import MemoryState
-from evaltap_service.ingest.monitor import Monitor
+from evaltap_service.ingest.monitor import Monitor, with_context
 from evaltap_service.ingest.pipeline import Pipeline
+from evaltap_service.ingest.storage import Storage
 from evaltap_service.ingest.sweep import Swept
 from evaltap_service.model import clock
-from evaltap_service.model.codec import unpack
 from evaltap_service.model.records import Batch, Range
 from evaltap_service.model.waiting import Cutoffs
-from evaltap_service.store import pending_turns
-from evaltap_service.store.bookmarks import StoredBookmarks
+from evaltap_service.store import time_index
+from evaltap_service.store.bookmarks import StoredBookmarks, forget_lane
+from evaltap_service.store.scratch import Scratch
 
 _ROWS_TO_ESTIMATE_FROM = 2000
 
@@ -77,9 +76,7 @@ class Backfill:
         end = min(moment(until or "0s"), clock.utcnow())
         self.since = moment(bookmarks.fixed("since", moment(since).isoformat()))
         self.until = moment(bookmarks.fixed("until", end.isoformat()))
-        # A turn's pieces lie on both sides of its time, and a table is read by theirs.
-        margin = timedelta(seconds=config.turn_timeout)
-        self._wider = Range(self.since - margin, self.until + margin)
+        self._wider = with_context(config, Range(self.since, self.until))
 
     def estimate(self) -> Estimate:
         """From a pass that only draws the sample; for a table, from its first rows and its count."""
@@ -88,7 +85,7 @@ class Backfill:
         if not sampled:
             return estimate
         plan = self._monitor.plan(self._config, sampled, Range(self.since, self.until))
-        pipeline = Pipeline(self._monitor.pool, project.reader(self._config), plan, MemoryState())
+        plan = replace(plan, for_the_store=False)
         read = unread = 0
 
         def first_batches() -> Iterator[Batch]:
@@ -101,13 +98,19 @@ class Backfill:
                         unread = batch.lag or 0
                         return
 
-        for x in (x for a in pipeline.run(first_batches()) for x in (*a.fresh, *a.conversations)):
-            for name in (sample.metric for sample in x.samples):
-                estimate.calls[name] += 1
-                if isinstance(judge := project.metrics[name], Judge):
-                    tokens = usual_tokens(judge.function.question(unpack(x.body or b"")))
-                    cost = project.price_of(judge).of(tokens, USUAL_ANSWER_TOKENS)
-                    estimate.dollars[name] = estimate.dollars.get(name, 0) + cost
+        with closing(Scratch()) as scratch:
+            for accounted in Pipeline(self._monitor.pool, plan, Storage(scratch)).run(
+                first_batches()
+            ):
+                drawn = [x for x in accounted.graded if x.samples]
+                with scratch.shelf() as shelf:
+                    exchanges = shelf.exchanges({x.key: x.conversation for x in drawn})
+                for key, name in ((x.key, sample.metric) for x in drawn for sample in x.samples):
+                    estimate.calls[name] += 1
+                    if isinstance(judge := project.metrics[name], Judge):
+                        tokens = usual_tokens(judge.function.question(exchanges[key]))
+                        cost = project.price_of(judge).of(tokens, USUAL_ANSWER_TOKENS)
+                        estimate.dollars[name] = estimate.dollars.get(name, 0) + cost
         scale = 1 + unread / max(read, 1)
         return Estimate(
             Counter({name: round(calls * scale) for name, calls in estimate.calls.items()}),
@@ -124,11 +127,15 @@ class Backfill:
         with closing(monitor.project.connect(config)) as source:
             exact = Range(self.since, self.until)
             sweep = monitor.sweep_of(config, source, self._metrics, exact, self._lane)
-            sweep.within, sweep.on_progress = replace(self._wider, unasked=unasked), on_progress
+            with monitor.store.reading() as connection:
+                namespace, since = sweep.plan.namespace, sweep.plan.context.since
+                resume = time_index.starts(connection, namespace, sweep.lane.reading, since)
+            sweep.within = replace(self._wider, unasked=unasked, resume=resume)
+            sweep.on_progress = on_progress
             sweep.run_with(lambda _: cutoffs)
         self.forget()
         return sweep.swept
 
     def forget(self) -> None:
         with self._monitor.store.writing(self._config.name) as connection:
-            pending_turns.forget_lane(connection, self._lane)
+            forget_lane(connection, self._lane)

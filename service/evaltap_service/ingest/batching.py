@@ -1,58 +1,50 @@
-"""Join batches into larger transactions, which cost a backlog far less for each record."""
+"""Join the workers' results into larger transactions, which cost a backlog far less for each."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
 
 from evaltap_service.model.accounts import Accounted
 from evaltap_service.model.errors import Unavailable
-from evaltap_service.model.records import Batch
-from evaltap_service.model.tasks import RecordResult
-from evaltap_service.sources.base import BATCH_BYTES
+from evaltap_service.model.tasks import Result
 
-Group = tuple[list[Batch], list[RecordResult]]
+Tag = TypeVar("Tag")
 
-_MOST_RECORDS = 2000
+_MOST_ROWS = 2000
+MOST_BYTES = 8 * 1024 * 1024
 _MOST_SECONDS = 1
 
 
 def in_transactions(
-    graded: Iterable[tuple[Batch, list[RecordResult]]],
-) -> Iterator[Group]:
-    """The first batch goes alone, so that a sweep that keeps being cut short still makes progress."""
-    batches: list[Batch] = []
-    results: list[RecordResult] = []
-    room, size, due = 0, 0, 0.0
+    done: Iterable[tuple[Tag, list[Result]]],
+) -> Iterator[tuple[list[Tag], list[Result]]]:
+    """The first job goes alone, so that a sweep that keeps being cut short still makes progress."""
+    tags: list[Tag] = []
+    results: list[Result] = []
+    room, rows, size, due = 0, 0, 0, 0.0
     try:
-        for batch, more in graded:
-            if more or batch.moves or batch.bytes_billed or batch.lag is not None:
-                batches.append(batch)
-                results += more
-                size += sum(map(_bytes_of_text, more))
-            is_full = len(results) >= room or size >= BATCH_BYTES
-            if batches and (is_full or time.monotonic() > due):
-                yield batches, results
-                room, due = min(2 * len(results), _MOST_RECORDS), time.monotonic() + _MOST_SECONDS
-                batches, results, size = [], [], 0
+        for tag, more in done:
+            tags.append(tag)
+            results += more
+            for result in more:
+                rows += len(result.exchanges) or 1
+                size += result.size
+            if rows >= room or size >= MOST_BYTES or time.monotonic() > due:
+                yield tags, results
+                room, due = min(2 * rows, _MOST_ROWS), time.monotonic() + _MOST_SECONDS
+                tags, results, rows, size = [], [], 0, 0
     except Unavailable:
-        if batches:
-            yield batches, results
+        if tags:
+            yield tags, results
         raise
-    if batches:
-        yield batches, results
-
-
-def _bytes_of_text(result: RecordResult) -> int:
-    size = 0
-    for piece in result.pieces:
-        size += len(piece.body)
-    for x in result.exchanges:
-        size += len(x.body or (x.kept and x.kept.body) or b"")
-    return size
+    if tags:
+        yield tags, results
 
 
 def overlapped(
-    save: Callable[[list[Batch], list[RecordResult]], Accounted], groups: Iterable[Group]
+    save: Callable[[list[Tag], list[Result]], Accounted],
+    groups: Iterable[tuple[list[Tag], list[Result]]],
 ) -> Iterator[Accounted]:
     """Save each in order, while the next is being graded, so that workers never wait for the store."""
     saving: Future[Accounted] | None = None

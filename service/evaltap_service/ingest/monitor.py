@@ -1,16 +1,19 @@
 """A project's sources, store and workers, put together."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
+from importlib.metadata import version
 from typing import Self
 
 from evaltap.definition import Metric
 from evaltap.errors import EvaltapError, describe_exception
+from evaltap.hashing import digest
 from evaltap_service.config.sources import BigQuerySource, SourceConfig
 from evaltap_service.config.times import moment
 from evaltap_service.ingest.faults import note_source_problems
@@ -20,7 +23,7 @@ from evaltap_service.ingest.verdicts import Lane
 from evaltap_service.model import clock
 from evaltap_service.model.errors import SourceMissing, Stopped, Unavailable, WriteConflict
 from evaltap_service.model.records import Range, SourceProblem, unreadable
-from evaltap_service.model.tasks import Plan
+from evaltap_service.model.tasks import Period, Plan
 from evaltap_service.model.wording import counted
 from evaltap_service.project import Project
 from evaltap_service.sources.base import Source
@@ -33,6 +36,8 @@ log = logging.getLogger(__name__)
 USUAL_SLICES = ("model", "agent_version", "service_version")
 CAUGHT_UP_SECONDS = 7200
 """After a longer gap, what a sweep finds is history rather than live traffic."""
+
+_CONTEXT_SECONDS = 3600
 
 
 class Monitor:
@@ -47,7 +52,8 @@ class Monitor:
         self.pool = project.pool()
         self._sources = {c.name: project.connect(c, self.store.id) for c in self.configs}
         self._metrics = {config.name: project.metrics_of(config) for config in self.configs}
-        self._readers = {config.name: project.reader(config) for config in self.configs}
+        for config in self.configs:
+            project.reader(config)  # a format's function that cannot be found is a mistake
         self._sweeping = {config.name: threading.Lock() for config in self.configs}
         self._closed = False
         self._metric_ids = self.store.register_metrics(project.metrics.values())
@@ -128,28 +134,32 @@ class Monitor:
             swept = sources.find(connection, config.name).last_success or 0
         live = Priority.LIVE if clock.now() - swept < CAUGHT_UP_SECONDS else Priority.CATCHING_UP
         plan, namespace = self.plan(config, metrics, within), self.namespaces[config.name]
+        if backfill:
+            plan = replace(plan, rules=replace(plan.rules, within=plan.graded))
         lane = Lane(
             config.name,
             backfill or namespace,
             {metric.name: self._metric_ids[metric.name] for metric in metrics},
-            plan.postpone,
+            plan.of_conversations,
             config.sample_rate if isinstance(config, BigQuerySource) else 1,
             Priority.BACKFILL if backfill else live,
             self.project.settings.conversations.per_day,
+            ""
+            if config.own_function
+            else digest("reading", version("evaltap"), repr(plan.options)).hex(),
         )
-        return Sweep(
-            self.store, self.pool, config, source, self._readers[config.name], lane, plan, within
-        )
+        return Sweep(self.store, self.pool, config, source, lane, plan, within)
 
     def plan(self, config: SourceConfig, metrics: list[Metric], within: Range) -> Plan:
         rates = {m.name: self.project.sample_rate(m) for m in metrics if m.sampled}
         plan = turn_plan(self.namespaces[config.name], config, metrics, rates)
         oversample = self.project.settings.judge.oversample
+        wider = with_context(config, within)
         return replace(
             plan,
-            keep_failures=True,
-            since=within.since,
-            until=within.until,
+            for_the_store=True,
+            graded=_period(within),
+            context=_period(wider),
             slice_by=tuple(dict.fromkeys((*config.labels, *USUAL_SLICES))),
             oversample_flagged=oversample.flagged,
             oversample_labels=oversample.labels,
@@ -182,6 +192,19 @@ class Monitor:
             return None
         bookmarks = StoredBookmarks(self.store, self.namespaces[config.name])
         return moment(bookmarks.fixed(f"since {config.since}", moment(config.since).isoformat()))
+
+
+def with_context(config: SourceConfig, within: Range) -> Range:
+    """A turn needs the turns before it, and its pieces lie on both sides of its time."""
+    before = timedelta(seconds=max(config.turn_timeout, _CONTEXT_SECONDS))
+    after = timedelta(seconds=config.turn_timeout)
+    since, until = within.since and within.since - before, within.until and within.until + after
+    return replace(within, since=since, until=until)
+
+
+def _period(within: Range) -> Period:
+    since = within.since.timestamp() if within.since else -math.inf
+    return Period(since, within.until.timestamp() if within.until else math.inf)
 
 
 def _retrying_conflicts(run: Callable[[], None]) -> None:

@@ -30,8 +30,13 @@ def _join_some(project: Project, connection: Connection, source: str) -> bool:
     if not (links := outcomes.stale(connection, source, _AT_ONCE)):
         return False
     # An outcome that names an exchange counts for that exchange's conversation.
-    named = exchanges.with_keys(connection, {link.key for link in links})
-    conversation_of = {row.key: row.conversation for row in named if row.conversation}
+    namespace = sources.find(connection, source).namespace
+    named = exchanges.with_plain_keys(connection, namespace, {link.key for link in links})
+    conversation_of = {
+        key: rows[-1].conversation
+        for key, rows in named.items()
+        if len({r.conversation for r in rows}) == 1
+    }
     pairs = [(conversation_of.get(link.key, link.key), link.subject) for link in links]
     outcomes.settle(connection, source, pairs)
     turns = exchanges.turns_of(connection, {key for key, _ in pairs})
@@ -52,10 +57,12 @@ def _save_ratings(
     given = outcomes.of_conversations(connection, turns)
     ids = outcome_ids(connection)
     writer = ExchangeWriter(connection, source)
+    writer.load(turns)
     of_conversations = {m.name for m in project.metrics.values() if m.scope == "conversation"}
     whole = {id for id, name in writer.metric_names.items() if name in of_conversations}
     ratings = []
-    for key, rows in turns.items():
+    for key in turns:
+        rows = exchanges.in_order(writer.rows[key].values())
         flags = flags_of([row.grading for row in rows], whole, ids.values())
         latest = {outcome.name: outcome for outcome in given.get(key, ())}
         for name, outcome in latest.items():

@@ -1,101 +1,236 @@
-"""The way from records to verdicts, for `sweep`, `backfill`, `grade` and `preview` alike."""
+"""The way from records to verdicts, for `sweep`, `backfill`, `grade` and `preview` alike.
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+Each of its three steps gives items to the workers, and saves what comes back in transactions.
+"""
+
+import math
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import TypeVar
 
-from evaltap.formats.assembly import Memory, draft, finish
-from evaltap.formats.reader import Reader
-from evaltap_service.ingest.accounting import account, final_state, stand_for_turn
+from evaltap_service.conversations.examples import Examples
+from evaltap_service.ingest.accounting import account, account_for_undecided
 from evaltap_service.ingest.batching import in_transactions, overlapped
-from evaltap_service.ingest.conversations import whole_conversation
-from evaltap_service.ingest.plans import conversation_plan
-from evaltap_service.model.accounts import Accounted, Known, TurnState
+from evaltap_service.ingest.filing import Filing, examples_link
+from evaltap_service.ingest.held_pieces import HeldPieces
+from evaltap_service.ingest.storage import Changes, Storage
+from evaltap_service.model import clock
+from evaltap_service.model.accounts import Accounted
 from evaltap_service.model.records import Batch
-from evaltap_service.model.tasks import GradedExchange, Item, Plan, RecordResult, as_item
-from evaltap_service.model.waiting import Conversation, Cutoffs, HeldTurn
+from evaltap_service.model.tasks import (
+    ConversationToGrade,
+    Item,
+    PiecesToJoin,
+    Placed,
+    Plan,
+    Result,
+)
+from evaltap_service.model.waiting import Cutoffs
+from evaltap_service.store.shelf import PiecedTurn, Shelf, Waiting
 from evaltap_service.workers.pool import Pool
 
-_ITEMS_A_JOB = 50
-"""Few, since each may hold a whole conversation."""
+Tag = TypeVar("Tag")
+Sized = TypeVar("Sized", PiecedTurn, Waiting)
+
+_ITEMS_A_JOB = 200
+_BYTES_A_JOB = 1024 * 1024
 
 
-class State(Protocol):
-    """What the pipeline remembers between batches: in the store, or in memory."""
+@dataclass
+class _Looked:
+    """A waiting conversation as it was when a worker was given it."""
 
-    def due_turns(self, cutoffs: Cutoffs) -> list[HeldTurn]: ...
-    def histories(self, names: Iterable[str]) -> Memory: ...
-    def quiet_conversations(self, since: float) -> list[Conversation]: ...
-
-    def transaction(self) -> AbstractContextManager[object]:
-        """The methods below are called inside one, and take effect together or not at all."""
-
-    def known(self, results: list[RecordResult]) -> Known: ...
-    def save(self, batches: Sequence[Batch], known: Known, accounted: Accounted) -> None: ...
-    def save_conversations(self, quiet: list[Conversation], last: list[GradedExchange]) -> None: ...
-    def release(
-        self, due: list[HeldTurn], released: Mapping[bytes, TurnState], histories: Memory
-    ) -> None: ...
+    waiting: Waiting
+    version: int
 
 
 @dataclass
 class Pipeline:
     pool: Pool
-    reader: Reader
     plan: Plan
-    """May be replaced between batches."""
-    state: State
+    storage: Storage
+    only: Collection[bytes] | None = None
+    """If set, these conversations get their text back, and nothing is graded."""
 
     def run(
         self, batches: Iterable[Batch], cutoffs: Callable[[], Cutoffs] = Cutoffs
     ) -> Iterator[Accounted]:
         """Yields what became of each transaction. `cutoffs` is asked once the reading is over."""
-        # 1. Workers turn records into exchanges, run the checks and draw the judges' sample.
-        jobs = ((replace(b, records=[]), self.plan, list[Item](b.records)) for b in batches)
-        graded = in_transactions(self.pool.map(jobs))
-        # 2. Each record gets its outcome, and is saved while the workers go on to the next.
-        yield from overlapped(self._save_batches, graded)
+        # 1. Records become turns, which are filed under their conversations, or pieces of turns.
+        useful = (b for b in batches if b.records or b.moves or b.bytes_billed or b.lag is not None)
+        jobs = ((replace(b, records=[]), self.plan, list[Item](b.records)) for b in useful)
+        yield from self._step(jobs, self._save_records)
         due = cutoffs()
-        # 3. Turns that came in pieces are joined, and take the same two steps.
-        while turns := self.state.due_turns(due):
-            yield self._grade_turns(turns, due)
-        # 4. Conversations that have gone quiet get their conversation metrics.
-        while conversations := self.state.quiet_conversations(due.quiet):
-            yield self._grade_conversations(conversations)
+        # 2. Pieces are joined into turns, which are filed likewise.
+        yield from self._step(self._turns_to_join(due), self._save_joined)
+        # 3. In each conversation that has news, the turns are put in their places and graded.
+        yield from self._step(self._conversations_to_grade(due), self._save_graded)
 
-    def _save_batches(self, batches: list[Batch], results: list[RecordResult]) -> Accounted:
-        with self.state.transaction():
-            return self._save(batches, results)
+    def _step(
+        self,
+        jobs: Iterable[tuple[Tag, Plan, list[Item]]],
+        save: Callable[[list[Tag], list[Result]], Accounted],
+    ) -> Iterator[Accounted]:
+        return overlapped(save, in_transactions(self.pool.map(jobs)))
 
-    def _save(self, batches: list[Batch], results: list[RecordResult]) -> Accounted:
-        known = self.state.known(results)
-        accounted = account(results, known)
+    def _save_records(self, batches: list[Batch], results: list[Result]) -> Accounted:
+        with self.storage.writing() as shelf:
+            return self._file(shelf, batches, results)
+
+    def _file(self, shelf: Shelf, batches: list[Batch], results: list[Result]) -> Accounted:
+        filing = Filing(shelf, self.storage, self.plan, self.only)
+        pieces = HeldPieces(shelf, self.storage, self.plan.namespace, results)
+        accounted = account(results, filing, pieces)
         accounted.unread = next((b.lag for b in reversed(batches) if b.lag is not None), None)
-        self.state.save(batches, known, accounted)
+        if self.only is None:
+            accounted.graded = filing.take_lone_exchanges(results)
+            self._grade_erased(filing, accounted)
+        filing.write(self.storage.save(batches, accounted, filing.changes))
+        pieces.write()
         return accounted
 
-    def _grade_turns(self, turns: list[HeldTurn], due: Cutoffs) -> Accounted:
-        ignored = self.reader.options.ignore
-        drafts = [draft(t.pieces, overdue=due.is_overdue(t), ignored=ignored) for t in turns]
-        histories = self.state.histories(name for each in drafts for name in each.memory_names)
-        finish(drafts, self.reader, histories)
-        ready = [(turn, each) for turn, each in zip(turns, drafts, strict=True) if each.reading]
-        results = self._grade(self.plan, [each.reading for _, each in ready if each.reading])
-        for (turn, each), result in zip(ready, results, strict=True):
-            stand_for_turn(result, each, turn.records)
-        with self.state.transaction():
-            self.state.release(turns, {t.key: final_state(each) for t, each in ready}, histories)
-            return self._save([], results)
+    def _grade_erased(self, filing: Filing, accounted: Accounted) -> None:
+        tasks = list(filing.erased_conversations())
+        for task, result in zip(tasks, self.pool.run(self.plan, list(tasks)), strict=True):
+            assert result.placed is not None
+            filing.note_graded(task.key, result.placed)
+            for x in result.exchanges:
+                x.details, x.gist, x.samples = None, None, ()
+                accounted.graded.append(x)
 
-    def _grade_conversations(self, quiet: list[Conversation]) -> Accounted:
-        items: list[Item] = [as_item(whole_conversation(each)) for each in quiet]
-        last = [x for r in self._grade(conversation_plan(self.plan), items) for x in r.exchanges]
-        with self.state.transaction():
-            self.state.save_conversations(quiet, last)
-        return Accounted(conversations=last)
+    def _turns_to_join(self, due: Cutoffs) -> Iterator[tuple[list[PiecedTurn], Plan, list[Item]]]:
+        after = -math.inf, b""
+        while True:
+            with self.storage.reading() as shelf:
+                turns = _a_job_of(shelf.due_turns(self.storage.lane, due, after, _ITEMS_A_JOB))
+                bodies = shelf.pieces_of(turn.key for turn in turns)
+            if not turns:
+                return
+            after = turns[-1].held_from or 0, turns[-1].key
+            items: list[Item] = [
+                PiecesToJoin(
+                    bodies[t.key], t.kept_from <= due.overdue or (t.held_from or 0) < due.begun
+                )
+                for t in turns
+            ]
+            yield turns, self.plan, items
 
-    def _grade(self, plan: Plan, items: list[Item]) -> list[RecordResult]:
-        starts = range(0, len(items), _ITEMS_A_JOB)
-        jobs = ((None, plan, items[start : start + _ITEMS_A_JOB]) for start in starts)
-        return [result for _, results in self.pool.map(jobs) for result in results]
+    def _save_joined(self, jobs: list[list[PiecedTurn]], results: list[Result]) -> Accounted:
+        turns = [turn for job in jobs for turn in job]
+        with self.storage.writing() as shelf:
+            current = shelf.pieced_turns(turn.key for turn in turns)
+            changed, joined, now = [], [], clock.now()
+            for turn, result in zip(turns, results, strict=True):
+                if current.get(turn.key) != turn:
+                    continue  # it has another piece, or another process has joined it
+                if result.is_waiting:
+                    changed.append(turn._replace(tried=True))
+                else:
+                    result.records = turn.records
+                    joined.append((turn, result))
+                    changed.append(turn._replace(held_from=None, joined_at=now, records=0))
+            shelf.put(changed, only=("held_from", "joined_at", "tried", "records"))
+            accounted = self._file(shelf, [], [result for _, result in joined])
+            self.storage.drop_erased_pieces(turn.key for turn, _ in joined)
+            return accounted
+
+    def _conversations_to_grade(
+        self, due: Cutoffs
+    ) -> Iterator[tuple[list[_Looked], Plan, list[Item]]]:
+        with self.storage.reading() as shelf:
+            examples = shelf.links([name := examples_link(self.plan)]).get(name)
+        chains = Examples.decoded(examples).chains
+        rules = replace(self.plan.rules, examples=chains, overdue=due.overdue, begun=due.begun)
+        after = 0
+        while True:
+            with self.storage.reading() as shelf:
+                page = _a_job_of(
+                    shelf.due_conversations(self.storage.lane, due, after, _ITEMS_A_JOB)
+                )
+                if not page:
+                    return
+                looked, items = self._load(shelf, page, due)
+            after = page[-1].position
+            yield looked, replace(self.plan, rules=rules), items
+
+    def _load(
+        self, shelf: Shelf, page: list[Waiting], due: Cutoffs
+    ) -> tuple[list[_Looked], list[Item]]:
+        unjoined = shelf.pieces_held_from(self.storage.lane, (each.key for each in page))
+        ready = [each for each in page if not _must_wait(each, unjoined.get(each.key), due)]
+        stored = shelf.conversations(each.key for each in ready)
+        bodies, shared = shelf.bodies(stored), shelf.shared_texts(stored.values())
+        looked, items = [], list[Item]()
+        for each in ready:
+            key, row = each.key, stored[each.key]
+            is_quiet = (
+                each.quiet_from is not None and each.quiet_from <= due.quiet and key not in unjoined
+            )
+            looked.append(_Looked(each, row.version))
+            items.append(ConversationToGrade(key, row.outline, bodies[key], shared[key], is_quiet))
+        return looked, items
+
+    def _save_graded(self, jobs: list[list[_Looked]], results: list[Result]) -> Accounted:
+        accounted, changes = Accounted(), Changes()
+        looked = [each for job in jobs for each in job]
+        with self.storage.writing() as shelf:
+            versions = shelf.versions(each.waiting.key for each in looked)
+            outlines, waiting, over = [], [], []
+            for each, result in zip(looked, results, strict=True):
+                key, placed = each.waiting.key, result.placed
+                if placed is None or versions.get(key) != each.version:
+                    continue  # it has had news since, or another process has graded it
+                changes.placed[key] = placed
+                accounted.graded += result.exchanges
+                account_for_undecided(placed, accounted)
+                outlines.append((key, each.version + 1, placed.outline))
+                if still := _still_waiting(each.waiting, placed, bool(self.plan.of_conversations)):
+                    waiting.append(still)
+                else:
+                    over.append(key)
+            shelf.put_outlines(outlines)
+            shelf.put(waiting)
+            shelf.delete(Waiting, "key", over, self.storage.lane)
+            shelf.note_news(self._for_the_live_lane(looked, changes))
+            self.storage.save([], accounted, changes)
+        return accounted
+
+    def _for_the_live_lane(self, looked: list[_Looked], changes: Changes) -> list[Waiting]:
+        """A backfill may have changed turns that other metrics than its own must grade again."""
+        now = clock.now()
+        return [
+            each.waiting._replace(
+                lane=self.plan.namespace, news_at=now, quiet_from=min(now, each.waiting.last_time)
+            )
+            for each in looked
+            if (placed := changes.placed.get(each.waiting.key)) and placed.has_news_for_live_lane
+        ]
+
+
+def _a_job_of(due: Sequence[Sized]) -> list[Sized]:
+    size = 0
+    for count, each in enumerate(due, start=1):
+        if (size := size + each.size) >= _BYTES_A_JOB:
+            return list(due[:count])
+    return list(due)
+
+
+def _must_wait(conversation: Waiting, unjoined: float | None, due: Cutoffs) -> bool:
+    """Whether an earlier turn is likely to be whole soon, so that grading without it would be rash."""
+    is_patient = conversation.news_at is not None and conversation.news_at > due.overdue
+    return is_patient and unjoined is not None and due.recent < unjoined < conversation.last_time
+
+
+def _still_waiting(before: Waiting, placed: Placed, concludes: bool) -> Waiting | None:
+    quiet_from = before.quiet_from if concludes and placed.ends is None else None
+    if not placed.waiting and quiet_from is None:
+        return None
+    arrivals, times, records = zip(*placed.waiting, strict=True) if placed.waiting else ((), (), ())
+    return before._replace(
+        news_at=None,
+        quiet_from=quiet_from,
+        pending_at=min(arrivals, default=None),
+        pending_time=min(times, default=None),
+        held_turns=len(placed.waiting),
+        held_records=sum(records),
+    )

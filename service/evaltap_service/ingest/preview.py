@@ -3,8 +3,8 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
 
 from evaltap.exchange import Exchange
 from evaltap.formats.base import PassedOver, Record
@@ -13,17 +13,16 @@ from evaltap.formats.mapping import plain_name
 from evaltap.formats.plain import FLAT, MESSAGES
 from evaltap.formats.reader import Reader, ReadOptions
 from evaltap.formats.registry import FORMATS
-from evaltap.formats.unfinished import UNFINISHED
 from evaltap_service.config.sources import SourceConfig
-from evaltap_service.ingest.memory_state import MemoryState
 from evaltap_service.ingest.pipeline import Pipeline
 from evaltap_service.ingest.plans import turn_plan
+from evaltap_service.ingest.storage import Storage
 from evaltap_service.model import clock
-from evaltap_service.model.codec import unpack
 from evaltap_service.model.records import Batch, RawRecord
-from evaltap_service.model.tasks import RecordResult
+from evaltap_service.model.tasks import Result
 from evaltap_service.model.waiting import Cutoffs
 from evaltap_service.project import Project
+from evaltap_service.store.scratch import Scratch
 
 _MOST_RECORDS = 20_000
 """So many are read, at most, in search of the first few exchanges."""
@@ -35,9 +34,11 @@ class Preview:
     project: Project
     options: ReadOptions
     formats: Counter[str] = field(default_factory=Counter)
-    passed_over: list[RecordResult] = field(default_factory=list)
+    passed_over: list[Result] = field(default_factory=list)
     dropped: Counter[str] = field(default_factory=Counter)
-    state: MemoryState = field(default_factory=MemoryState)
+    """Optional values that could not be read, and fields that were ambiguous."""
+    unfinished: int = 0
+    """The turns that had not ended where the reading stopped."""
     _first: list[RawRecord] = field(default_factory=list)
 
     def exchanges(
@@ -45,6 +46,7 @@ class Preview:
     ) -> Iterator[Exchange]:
         """So many, or all for 0. The recent turns of a `live` source may still be going on."""
         begun, found = clock.now() - live.turn_timeout if live else math.inf, 0
+        turns_read, scratch = 0, Scratch()
 
         def opening() -> Iterator[Batch]:
             nonlocal begun
@@ -53,37 +55,39 @@ class Preview:
                 self._first = self._first or batch.records
                 yield batch
                 records += len(batch.records)
-                enough = found >= wanted or len(self.state.held) > 20 * wanted
+                with scratch.shelf() as shelf:
+                    enough = turns_read >= wanted or shelf.held("")[0] > 20 * wanted
                 if wanted and (enough or records > _MOST_RECORDS):
                     begun = -math.inf  # the rest of any turn may be in what is left unread
                     return
 
-        plan = replace(turn_plan("", self.options, [], {}), keep_all=True)
-        with self.project.pool(with_metrics=False) as pool:
-            pipeline = Pipeline(pool, self.project.reader(self.options), plan, self.state)
+        self.project.reader(self.options)  # a format's function that cannot be found is a mistake
+        with self.project.pool(with_metrics=False) as pool, closing(scratch):
+            pipeline = Pipeline(pool, turn_plan("", self.options, [], {}), Storage(scratch))
             for accounted in pipeline.run(
                 opening(), lambda: Cutoffs(overdue=-math.inf, begun=begun)
             ):
+                turns_read += accounted.turns
                 self.formats += accounted.formats
                 self.dropped += accounted.dropped
+                self.dropped.update(filter(None, accounted.ambiguities))
                 self.passed_over += accounted.passed_over
-                for graded in accounted.fresh[: wanted - found if wanted else None]:
-                    found += 1
-                    yield unpack(graded.body or b"")
-
-    @property
-    def logged_formats(self) -> list[str]:
-        """Without the one in which a turn waits for its end."""
-        return [name for name in self.formats if name != UNFINISHED.name]
+                graded = accounted.graded[: wanted - found if wanted else None]
+                found += len(graded)
+                with scratch.shelf() as shelf:
+                    exchanges = shelf.exchanges({x.key: x.conversation for x in graded})
+                yield from (exchanges[x.key] for x in graded)
+            with scratch.shelf() as shelf:
+                self.unfinished = shelf.held("")[0]
 
     @property
     def is_plain(self) -> bool:
         """Whether the records are of a team's own making, with fields that no format defines."""
         wrapped = "record" in self.options.fields
-        return not wrapped and {MESSAGES.name, FLAT.name}.issuperset(self.logged_formats)
+        return not wrapped and {MESSAGES.name, FLAT.name}.issuperset(self.formats)
 
     def further_fields(self) -> dict[str, str]:
-        """A mapping for calls, ids and times that plain records hold under other names."""
+        """A mapping for calls and replies that plain records hold under other names."""
         if not self.is_plain:
             return {}
         reader, further = self.project.reader(self.options), dict[str, str]()

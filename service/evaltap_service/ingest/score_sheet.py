@@ -6,27 +6,26 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import replace
-from functools import lru_cache
+from itertools import groupby
+from operator import attrgetter
 from typing import Any, TextIO
 
 from evaltap.definition import Metric
 from evaltap.formats.reader import ReadOptions
 from evaltap.stats import ConversationSums, Tally
-from evaltap_service.ingest.memory_state import MemoryState
 from evaltap_service.ingest.pipeline import Pipeline
 from evaltap_service.ingest.plans import turn_plan
+from evaltap_service.ingest.storage import Storage
 from evaltap_service.judging.run_budget import RunBudget
 from evaltap_service.judging.sampled_runner import SampledRunner
 from evaltap_service.model.accounts import RECORD_OUTCOMES, Accounted
-from evaltap_service.model.codec import unpack
 from evaltap_service.model.records import Batch
 from evaltap_service.model.tasks import Graded, GradedExchange
 from evaltap_service.model.verdict_lines import about_exchange
 from evaltap_service.project import Project
+from evaltap_service.store.scratch import Scratch
 
 _REJECTIONS_KEPT = 5
-_OPEN_CONVERSATIONS = 20_000
-"""One that comes back after so many others counts as a new one, in the intervals alone."""
 
 
 class ScoreSheet:
@@ -41,31 +40,43 @@ class ScoreSheet:
         self.exchanges = 0
         self.omissions: Counter[str] = Counter()
         """Why exchanges are incomplete."""
-        self._sums_of = lru_cache(_OPEN_CONVERSATIONS)(self._no_sums)
+        self.ambiguities: Counter[str] = Counter()
+        self.turns_read = 0
         self._lowest: dict[str, list[tuple[float, bytes, GradedExchange]]] = defaultdict(list)
         self.judges, self._out = judges, out
+        self.writes_verdicts = out is not None
 
     def count(self, accounted: Accounted) -> None:
         self.outcomes += accounted.outcomes
-        self.exchanges += len(accounted.fresh)
-        self.omissions.update(x.omitted for x in accounted.fresh if x.omitted)
+        self.turns_read += accounted.turns
+        self.ambiguities.update(filter(None, accounted.ambiguities))
+        self.exchanges += sum([not x.is_conclusion for x in accounted.graded])
+        self.omissions.update({x.key: x.omitted for x in accounted.graded if x.omitted}.values())
         self.rejections += (f"{result.place}: {result.reason}" for result in accounted.rejected)
         del self.rejections[_REJECTIONS_KEPT:]
-        for exchange in (*accounted.fresh, *accounted.conversations):
-            self._add(exchange)
+        for _, exchanges in groupby(accounted.graded, attrgetter("conversation")):
+            sums = self.new_conversation()
+            for exchange in exchanges:
+                self.record(exchange, exchange.verdicts, sums)
+                if exchange.samples:
+                    self._offer(exchange)
 
-    def _add(self, exchange: GradedExchange) -> None:
-        self.record(exchange, exchange.verdicts)
+    def _offer(self, exchange: GradedExchange) -> None:
         for sample in exchange.samples:
             heap = self._lowest[sample.metric]
             heapq.heappush(heap, (-sample.rank * sample.probability, exchange.key, exchange))
             if len(heap) > self.judges:
                 heapq.heappop(heap)
 
-    def record(self, exchange: GradedExchange, verdicts: Iterable[Graded]) -> None:
-        sums = self._sums_of(exchange.conversation) if exchange.conversation else {}
+    def record(
+        self,
+        exchange: GradedExchange,
+        verdicts: Iterable[Graded],
+        sums: dict[str, ConversationSums],
+    ) -> None:
+        """`sums` are those of the exchange's conversation so far."""
         for name, outcome, score, reason in verdicts:
-            self.tallies[name].add(outcome, score, 1.0, sums.get(name))
+            self.tallies[name].add(outcome, score, 1.0, sums[name])
             if outcome == "error":
                 self.errors.setdefault(name, f"{exchange.id}: {reason}")
             if self._out:
@@ -74,11 +85,11 @@ class ScoreSheet:
                 line |= {"outcome": outcome, "score": score, "reason": reason}
                 self._out.write(json.dumps(line, ensure_ascii=False) + "\n")
 
-    def _no_sums(self, _conversation: bytes) -> dict[str, ConversationSums]:
+    def new_conversation(self) -> dict[str, ConversationSums]:
         return {name: [0.0, 0.0] for name in self.versions}
 
     def rates_still_needed(self, rates: dict[str, float]) -> dict[str, float]:
-        """Workers need not send the text of an exchange whose hash is already too high."""
+        """Workers need not draw an exchange whose hash is already too high."""
         full = {
             name: -heap[0][0] for name, heap in self._lowest.items() if len(heap) == self.judges
         }
@@ -113,15 +124,28 @@ def grade_logs(
     plan = turn_plan(
         "", options, metrics, {m.name: 1.0 for m in metrics if m.sampled and sheet.judges}
     )
-    with project.pool() as pool:
-        pipeline = Pipeline(pool, project.reader(options), plan, MemoryState())
+    plan = replace(plan, with_details=sheet.writes_verdicts)
+    with project.pool() as pool, closing(Scratch()) as scratch:
+        project.reader(options)  # a format's function that cannot be found is a mistake
+        pipeline = Pipeline(pool, plan, Storage(scratch))
         for accounted in pipeline.run(batches):
             sheet.count(accounted)
             pipeline.plan = replace(plan, sample=sheet.rates_still_needed(plan.sample))
-            report(f"{sheet.exchanges:,} exchanges")
-    picked = sheet.picked()
+            report(
+                f"{sheet.exchanges:,} exchanges"
+                if sheet.exchanges
+                else f"read {sheet.turns_read:,} turns"
+            )
+        picked = sheet.picked()
+        with scratch.shelf() as shelf:
+            exchanges = shelf.exchanges({x.key: x.conversation for _, x in picked})
+
+    sums: dict[bytes, dict[str, ConversationSums]] = defaultdict(sheet.new_conversation)
     with closing(SampledRunner(project, budget=budget)) as runner:
-        answers = runner.grade_all([(project.metrics[n], unpack(x.body or b"")) for n, x in picked])
+        answers = runner.grade_all(
+            [(project.metrics[name], exchanges[x.key]) for name, x in picked]
+        )
         for done, ((name, x), answer) in enumerate(zip(picked, answers, strict=True), start=1):
-            sheet.record(x, [(name, answer.outcome, answer.score, answer.reason)])
+            verdict = name, answer.outcome, answer.score, answer.reason
+            sheet.record(x, [verdict], sums[x.conversation])
             report(f"judged {done:,} of {len(picked):,}")

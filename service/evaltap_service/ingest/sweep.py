@@ -7,19 +7,17 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 
-from evaltap.formats.reader import Reader
 from evaltap_service.config.sources import SourceConfig
 from evaltap_service.ingest.pipeline import Pipeline
-from evaltap_service.ingest.stored_state import StoredState
+from evaltap_service.ingest.store_storage import StoreStorage
 from evaltap_service.ingest.verdicts import Lane
 from evaltap_service.model import clock
 from evaltap_service.model.records import Range, SourceProblem
 from evaltap_service.model.tasks import Plan
 from evaltap_service.model.waiting import Cutoffs
 from evaltap_service.sources.base import Source
-from evaltap_service.store import pending_turns
 from evaltap_service.store.bookmarks import StoredBookmarks
-from evaltap_service.store.database import Store
+from evaltap_service.store.database import Store, shelf_in
 from evaltap_service.workers.pool import Pool
 
 
@@ -30,6 +28,8 @@ class Swept:
     outcomes: Counter[str] = field(default_factory=Counter)
     first_rejection: str | None = None
     unread: int | None = None
+    to_grade: int = 0
+    """About how many turns have been read, and wait for the reading to end."""
     problems: list[SourceProblem] = field(default_factory=list)
 
     def describe(self, verb: str = "new") -> str:
@@ -37,6 +37,7 @@ class Swept:
         parts = (
             f"{self.exchanges:,} {verb} exchanges",
             f"records: {', '.join(others)}" if others else "",
+            f"{self.to_grade:,} turns to grade" if self.to_grade else "",
             f"{self.unread:,} records to go" if self.unread else "",
         )
         return "; ".join(filter(None, parts))
@@ -48,7 +49,6 @@ class Sweep:
     pool: Pool
     config: SourceConfig
     source: Source
-    reader: Reader
     lane: Lane
     plan: Plan
     within: Range
@@ -58,19 +58,19 @@ class Sweep:
     def run(self) -> None:
         # All that arrived before this moment will have been read, however long the reading takes.
         started = clock.now()
-        self.run_with(lambda shared: self._cutoffs(min(started, shared)))
+        self.run_with(lambda shared: self._cutoffs(min(started, shared), shared))
 
     def run_once(self) -> None:
         """For a process that exits afterwards: turns that look whole are not left for later."""
         started, grace = clock.now(), self.config.grace
-        self.run_with(lambda _: self._cutoffs(-math.inf))
+        self.run_with(lambda _: self._cutoffs(-math.inf, -math.inf))
         with self.store.reading() as connection:
-            newest = pending_turns.newest_untried_turn(connection, self.lane.name) or -math.inf
+            newest = shelf_in(connection).newest_untried_turn(self.lane.name)
         if more_may_come := newest + grace > started:
             time.sleep(max(0, min(newest, started) + grace - clock.now()))
         self.run_with(
             lambda shared: replace(
-                self._cutoffs(min(started, shared)), whole=min(clock.now(), shared)
+                self._cutoffs(min(started, shared), shared), whole=min(clock.now(), shared)
             ),
             read=more_may_come,
         )
@@ -79,29 +79,29 @@ class Sweep:
         """`cutoffs` is given the time after which another replica may have unread records."""
         live = self.plan.namespace if self.lane.is_backfill else None
         bookmarks = StoredBookmarks(self.store, self.lane.name, live)
-        state, swept, before = StoredState(self.store, self.lane), self.swept, self.swept.exchanges
+        state, swept, before = StoreStorage(self.store, self.lane), self.swept, self.swept.exchanges
 
         def due() -> Cutoffs:
             behind = self.source.saved(bookmarks)
             return cutoffs(math.inf if behind is None else behind)
 
-        def plan() -> Plan:
-            return replace(self.plan, keep_below=state.sample_limits())
-
-        pipeline = Pipeline(self.pool, self.reader, plan(), state)
+        pipeline = Pipeline(self.pool, self.plan, state)
         with closing(self.source.read(bookmarks, self.within)) as batches:
             for accounted in pipeline.run(batches if read else (), due):
                 swept.exchanges, swept.unread = before + state.changed, accounted.unread
+                swept.to_grade = max(0, swept.to_grade + accounted.turns - len(accounted.graded))
                 swept.outcomes += accounted.outcomes
-                pipeline.plan = plan()
-                for first in () if swept.first_rejection else accounted.rejected[:1]:
-                    swept.first_rejection = f"{first.place}: {first.reason}"
+                if not swept.first_rejection and (rejected := accounted.rejected):
+                    swept.first_rejection = f"{rejected[0].place}: {rejected[0].reason}"
                 self.on_progress(swept)
+        swept.to_grade = 0
         swept.problems = self.source.problems()
 
-    def _cutoffs(self, through: float) -> Cutoffs:
+    def _cutoffs(self, through: float, read: float) -> Cutoffs:
         config = self.config
         return Cutoffs(
+            read=read,
+            recent=through - config.turn_timeout,
             whole=through - config.grace,
             overdue=through - config.turn_timeout,
             quiet=through - config.quiet_after,

@@ -1,19 +1,21 @@
 """Which verdicts go on an exchange's row, and which earlier ones they replace.
 
-A verdict stands unless it is an error, or is a conversation's and the conversation has gone on.
+A verdict stands unless it is an error, or the exchange is no longer what it was given for.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
+from evaltap_service.model.outcomes import PREFIX
 from evaltap_service.model.rows import ExchangeRow, RowVerdict
-from evaltap_service.model.tasks import GradedExchange, Sample
-from evaltap_service.model.waiting import Conversation
-from evaltap_service.store import conversations, health, judge_queue
-from evaltap_service.store.conversations import VerdictPlace
+from evaltap_service.model.tasks import GradedExchange, Placed, Sample
+from evaltap_service.store import health, judge_queue
 from evaltap_service.store.exchanges import ExchangeWriter
 from evaltap_service.store.judge_queue import Priority
+
+Replaced = Mapping[int, RowVerdict]
+"""By metric version, the verdicts that were removed to make way for new ones."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Lane:
     priority: Priority
     sample_size: int = 0
     """How many conversations of each day have their text kept."""
+    reading: str = ""
+    """A hash of the options by which records are read; empty if a function reads them."""
 
     @property
     def is_backfill(self) -> bool:
@@ -36,88 +40,97 @@ class Lane:
 
 
 class Verdicts:
-    """Those of one transaction."""
+    """The verdicts of one transaction."""
 
     def __init__(self, rows: ExchangeWriter, lane: Lane) -> None:
         self._rows, self._lane = rows, lane
         self._samples: list[tuple[bytes, int, Sample, bool]] = []
-        self._cancelled: list[tuple[bytes, int]] = []
+        self._cancelled: set[bytes] = set()
+        self._moved_on: list[tuple[bytes, int]] = []
         self._errors: dict[health.Fault, list[bool]] = defaultdict(list)
         self.changed = 0
 
-    def add_exchange(self, x: GradedExchange) -> None:
-        lane, is_new = self._lane, x.key not in self._rows.earlier
-        row = self._rows.row_for(x, lane.probability)
-        row.grading.swept |= not lane.is_backfill
-        if lane.probability > row.grading.probability:
-            self._rows.set_probability(row, lane.probability)
-        self.changed += self._add(x, row, row.grading.final, {}) or is_new
-
-    def add_conversations(self, quiet: list[Conversation], last: list[GradedExchange]) -> None:
-        rows, by_key, moved = self._rows, {each.key: each for each in quiet}, []
-        places = conversations.verdict_places(rows.connection, by_key)
-        # The conversations' own keys too: an older evaltap noted under those what it had graded.
-        rows.load(
-            [*by_key, *(x.key for x in last), *(p.key for each in places.values() for p in each)]
-        )
-        for x in last:
-            conversation = by_key[x.conversation or b""]
-            noted = rows.earlier.get(conversation.key)
-            final, replaced = set(noted.grading.final if noted else ()), {}
-            for place in places[conversation.key]:
-                name = rows.metric_names[place.metric_id]
-                if name not in self._lane.conversation_metrics:
-                    continue
-                old = rows.earlier.get(place.key)
-                if place.time > x.time or not old or place.metric_id in old.grading.final:
-                    final.add(place.metric_id)  # a later turn has the verdict, or its row is gone
-                elif self._lane.is_backfill and _began(conversation) > place.began:
-                    final.add(place.metric_id)  # the backfill's range cuts off the first turns
-                elif self._supersedes(x, conversation, place):
-                    replaced[place.metric_id] = rows.remove_verdict(old, place.metric_id)
-                    self._cancelled.append((place.key, place.metric_id))
-                    self._withdraw_earlier_parts(conversation, place)
-            self._add(x, rows.row_for(x, self._lane.probability), final, replaced)
-            ids = {self._lane.metric_ids[name] for name in self._lane.conversation_metrics}
-            here = x.key, x.time, _began(conversation)
-            moved += [VerdictPlace(conversation.key, id, *here) for id in ids - final]
-        conversations.save_verdict_places(rows.connection, moved)
+    def add(self, graded: Sequence[GradedExchange], placed: Mapping[bytes, Placed]) -> None:
+        rows = self._rows
+        for key, each in placed.items():
+            for outdated in filter(None, map(rows.rows[key].get, each.withdrawn)):
+                rows.withdraw(outdated)
+                self._cancelled.add(outdated.key)
+        rows.expect(graded)
+        for x in graded:
+            if (row := rows.row_for(x, self._lane.probability)) is None:
+                continue
+            if x.is_conclusion:
+                self._conclude(x, row, placed[x.conversation].ends or [x.key])
+            else:
+                self._add_turn(x, row)
 
     def write(self) -> None:
         rows, lane = self._rows, self._lane
+        judge_queue.cancel_all(rows.connection, self._cancelled)
+        judge_queue.cancel(rows.connection, self._moved_on)
         rows.write()
         health.add_faults(rows.connection, lane.source, self._errors)
-        judge_queue.cancel(rows.connection, self._cancelled)
         judge_queue.enqueue(
             rows.connection, lane.source, self._samples, lane.probability, lane.priority
         )
 
-    def _supersedes(
-        self, x: GradedExchange, conversation: Conversation, place: VerdictPlace
-    ) -> bool:
-        if place.key == x.key:
-            # An earlier turn came late, or a backfill reaches further back than the last one did.
-            has_more = not self._lane.is_backfill or _began(conversation) < place.began
-            return has_more and place.metric_id in self._lane.metric_ids.values()
-        # If its earlier turns are neither kept nor repeated, this part gets a verdict of its own.
-        return conversation.depth > 0 or any(turn.key == place.key for turn in conversation.turns)
+    def _add_turn(self, x: GradedExchange, row: ExchangeRow) -> None:
+        lane, grading, is_new = self._lane, row.grading, row.number is None
+        replaced = {} if is_new or row.details is None else self._make_way(x, row)
+        if lane.probability > grading.probability or not (grading.swept or lane.is_backfill):
+            grading.probability = max(grading.probability, lane.probability)
+            grading.swept |= not lane.is_backfill
+            self._rows.note_change(row)
+        is_news = self._add(x, row, grading.final, replaced)
+        grading.is_partial |= x.is_partial and is_news
+        self.changed += is_news or not x.had_a_row
 
-    def _withdraw_earlier_parts(self, conversation: Conversation, place: VerdictPlace) -> None:
-        """A conversation that went on after its turns had expired has a verdict for each part."""
-        self._rows.load(keys := [t.key for t in conversation.turns if t.time < place.began])
-        for row in filter(None, map(self._rows.earlier.get, keys)):
-            if place.metric_id in row.grading.verdicts:
-                self._rows.remove_verdict(row, place.metric_id)
+    def _make_way(self, x: GradedExchange, row: ExchangeRow) -> Replaced:
+        """Remove the verdicts that were given on something other than what the exchange now is."""
+        grading, names = row.grading, self._rows.metric_names
+        ours = [self._lane.metric_ids[name] for name, *_ in x.verdicts]
+        if grading.basis and grading.basis != x.basis:
+            outdated = [id for id in grading.verdicts if not names[id].startswith(PREFIX)]
+            grading.is_partial = False
+            self._cancelled.add(row.key)
+        elif x.is_partial:
+            return {}
+        elif not grading.basis:  # what an older release saw is not known, and a check costs nothing
+            outdated = [id for id in ours if id in grading.verdicts]
+        elif grading.is_partial:
+            lanes = self._lane.metric_ids.values()
+            outdated = [
+                id for id, v in grading.verdicts.items() if v.outcome == "skip" and id in lanes
+            ]
+        else:
+            return {}
+        self._rows.describe(row, x)
+        return {id: self._rows.remove_verdict(row, id) for id in outdated}
+
+    def _conclude(self, x: GradedExchange, row: ExchangeRow, ends: Collection[bytes]) -> None:
+        """A conversation's verdicts move to its last turn, unless that could not see the others."""
+        rows, lane = self._rows, self._lane
+        ids = [lane.metric_ids[name] for name in lane.conversation_metrics]
+        replaced = {}
+        for other in rows.rows[x.conversation].values():
+            is_end = other.key in ends
+            if is_end and (other is not row or x.is_partial):
+                continue
+            for id, verdict in list(other.grading.verdicts.items()):
+                is_ours = rows.metric_names[id] in lane.conversation_metrics
+                if is_ours and (verdict.outcome == "skip" or not (is_end or x.is_partial)):
+                    replaced[id] = rows.remove_verdict(other, id)
+            if not (is_end or x.is_partial):
+                self._moved_on += ((other.key, id) for id in ids)
+        final = row.grading.final | rows.final_for(x.conversation)
+        self._add(x, row, final, replaced)
 
     def _add(
-        self,
-        x: GradedExchange,
-        row: ExchangeRow,
-        final: Collection[int],
-        replaced: Mapping[int, RowVerdict | None],
+        self, x: GradedExchange, row: ExchangeRow, final: Collection[int], replaced: Replaced
     ) -> bool:
-        """Whether there was anything to add. `final` are the metric versions to leave alone."""
-        lane, stored, added, keep_text = self._lane, row.grading.verdicts, False, False
+        """Whether there was any news. `final` are the metric versions to leave alone."""
+        lane, stored, is_news, keep_text = self._lane, row.grading.verdicts, False, False
         for name, outcome, score, reason in x.verdicts:
             id = lane.metric_ids[name]
             if outcome != "skip":
@@ -130,35 +143,25 @@ class Verdicts:
                 if verdict == old and not self._has_other_version(row, id):
                     continue
             why = reason if verdict.outcome == outcome else None
-            self._rows.set_verdict(x, id, verdict, why, replaced.get(id))
-            added, keep_text = True, keep_text or outcome == "fail"
+            self._rows.set_verdict(row, x, id, verdict, why, before := replaced.get(id))
+            is_news, keep_text = is_news or verdict != before, keep_text or outcome == "fail"
+
         for sample in x.samples:
             if (id := lane.metric_ids[sample.metric]) in final or not row.details:
                 continue
             old, chance = stored.get(id), sample.probability * lane.probability
             answered = old is not None and old.outcome != "error"
-            if (
-                old
-                and answered
-                and old.probability >= chance
-                and not self._has_other_version(row, id)
-            ):
+            is_drawn = old is not None and answered and old.probability >= chance
+            if is_drawn and not self._has_other_version(row, id):
                 continue
             # One that has its answer queues too, so that it is thinned and weighted like the rest.
             self._samples.append((x.key, id, sample, answered))
-            added = keep_text = True
+            is_news = keep_text = True
         if keep_text and row.details:
-            self._rows.keep_text(x)
-        return added
+            self._rows.kept.keep(x)
+        return is_news
 
     def _has_other_version(self, row: ExchangeRow, metric_id: int) -> bool:
         """Then an edit may have been undone, and the inbox must be told this version's verdict."""
         names = self._rows.metric_names
         return any(id != metric_id and names[id] == names[metric_id] for id in row.grading.verdicts)
-
-
-def _began(conversation: Conversation) -> float:
-    """0 where its latest record repeats the history, and so holds the start whatever was read."""
-    if conversation.depth:
-        return 0
-    return min((turn.time for turn in conversation.turns), default=conversation.time)

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from evaltap.verdict import Verdict
-from evaltap_service.model.codec import unpack
-from evaltap_service.model.rows import RowVerdict, details_of
+from evaltap_service.model.rows import RowVerdict
 from evaltap_service.store import health, judge_queue
 from evaltap_service.store.database import Connection
 from evaltap_service.store.exchanges import ExchangeWriter
@@ -19,16 +18,17 @@ def save_answers(connection: Connection, answers: Mapping[Job, Verdict]) -> None
             [each for each in finished if each.source == source],
             ExchangeWriter(connection, source),
         )
-        writer.load(each.job.exchange.key for each in ours)
+        asked = [each.job.exchange for each in ours]
+        writer.load((x.conversation for x in asked), (x.key for x in asked))
         errors = defaultdict(list)
         for job, _, probability, base in ours:
             x, answer = job.exchange, answers[job]
-            if not (earlier := writer.earlier.get(x.key)) or earlier.number is None:
-                x.details = details_of(unpack(x.body or b""))  # it has no row yet
+            if (row := writer.row_for(x)) is None:
+                continue
             verdict = RowVerdict.of(answer.outcome, answer.score, probability, base)
-            if old := writer.row_for(x).grading.verdicts.get(job.metric_id):
+            if old := row.grading.verdicts.get(job.metric_id):
                 verdict = verdict.also_drawn_as(old)
-            writer.set_verdict(x, job.metric_id, verdict, answer.reason)
+            writer.set_verdict(row, x, job.metric_id, verdict, answer.reason)
             if answer.outcome != "skip":
                 errors["error", job.metric_id].append(answer.outcome == "error")
         writer.write()

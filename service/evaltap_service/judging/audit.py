@@ -20,11 +20,11 @@ from evaltap_service.judging.agreement import BetweenPeople
 from evaltap_service.judging.calls import Calls
 from evaltap_service.model import clock
 from evaltap_service.model.clock import DAY, HOUR
-from evaltap_service.model.codec import unpack
 from evaltap_service.model.errors import Unavailable
 from evaltap_service.project import Project
 from evaltap_service.store import label_log, labels, totals
 from evaltap_service.store.database import Connection, Store
+from evaltap_service.store.kept_exchanges import exchanges_of
 
 PERIOD_DAYS = 7
 
@@ -97,7 +97,13 @@ class Audit:
         )
 
     def sample(self, count: int, second_opinion_by: str = "") -> list[tuple[bytes, Exchange]]:
-        return [(row.key, unpack(row.body)) for row in self.drawn(count, second_opinion_by)]
+        return [(row.key, x) for row, x in self.with_text(self.drawn(count, second_opinion_by))]
+
+    def with_text(self, rows: list[Any]) -> list[tuple[Any, Exchange]]:
+        """Each row has an exchange's `key` and `conversation`."""
+        with self._store.reading() as connection:
+            found = exchanges_of(connection, rows)
+        return [(row, found[row.key]) for row in rows if row.key in found]
 
     def drawn(self, count: int, second_opinion_by: str = "") -> list[Any]:
         """Exchanges that nobody has labelled; or, for a second opinion, that only others have."""
@@ -131,8 +137,8 @@ class Audit:
             before, limit = clock.now() - older_than, settings.audit.regrade_limit
             due = labels.due_for_regrading(connection, metric.name, self.metric_id, before, limit)
 
-        def again(row: Any) -> None:
-            x = unpack(row.body)
+        def again(labelled: tuple[Any, Exchange]) -> None:
+            row, x = labelled
             if (verdict := screen(metric, x)) is None:
                 verdict = with_retries(lambda: calls.grade_afresh(metric, x))
             if verdict.call and verdict.call.trouble:
@@ -144,7 +150,7 @@ class Audit:
 
         # Few at a time, since the live queue has its own share of the provider.
         with ThreadPoolExecutor(min(4, settings.judge.concurrency)) as threads:
-            for done, _ in enumerate(threads.map(again, due), 1):
+            for done, _ in enumerate(threads.map(again, self.with_text(due)), 1):
                 on_progress(f"{metric.name}: regraded {done:,} of {len(due):,}")
 
     def _since(self, connection: Connection) -> float:

@@ -9,7 +9,6 @@ from evaltap.exchange import Exchange
 from evaltap_service.judging import agreement
 from evaltap_service.judging.audit import Audit
 from evaltap_service.judging.labelling import verdict_json
-from evaltap_service.model.codec import unpack
 from evaltap_service.model.wording import iso
 from evaltap_service.store import label_log, labels
 from evaltap_service.store.database import Store
@@ -64,7 +63,7 @@ class Item:
 def sample(audit: Audit, count: int, second_opinion_by: str = "") -> list[Item]:
     """With nobody's verdict."""
     rows = audit.drawn(count, second_opinion_by)
-    return [Item(audit, row.key, row.source, unpack(row.body)) for row in rows]
+    return [Item(audit, row.key, row.source, x) for row, x in audit.with_text(rows)]
 
 
 def labelled(
@@ -82,9 +81,8 @@ def labelled(
             keys = [key for key in keys if key in said and _differs(logs[key], said[key].latest)]
         rows = labels.exchanges(connection, name, keys := keys[:limit])
     return [
-        Item(audit, key, row.source, unpack(row.body), logs[key], verdict_json(said.get(key)))
-        for key in keys
-        for row in [rows[key]]
+        Item(audit, row.key, row.source, x, logs[row.key], verdict_json(said.get(row.key)))
+        for row, x in audit.with_text([rows[key] for key in keys])
     ]
 
 
@@ -96,7 +94,7 @@ def _differs(log: list[Label], outcome: str) -> bool:
 def sample_csv(items: Iterable[Item]) -> bytes:
     """`label` and `who` are for a person to fill in."""
     rows = (_cells(item) | {"rubric": item.audit.rubric, "drawn": "yes"} for item in items)
-    return spreadsheets.as_csv((*_BLIND, "who", "rubric", "drawn"), rows)
+    return spreadsheets.as_csv((*_BLIND, "who", "rubric", "drawn", "key"), rows)
 
 
 def labels_csv(items: Iterable[Item]) -> bytes:

@@ -57,7 +57,7 @@ class Calls:
             if (verdict := self._cached(metric, question)) is None:
                 verdict = self.grade_afresh(metric, exchange)
                 if verdict.outcome != "error":
-                    with self._store.writing() as connection:
+                    with self._store.writing(judge_spend.LOCK) as connection:
                         judge_cache.add(connection, question, key, verdict)
         return verdict
 

@@ -5,7 +5,6 @@ from typing import Any
 
 from evaltap import spreadsheets
 from evaltap.errors import EvaltapError, suggest
-from evaltap.hashing import digest
 from evaltap.spreadsheets import Row
 from evaltap_service.judging import labelling
 from evaltap_service.judging.audit import Audit
@@ -14,7 +13,7 @@ from evaltap_service.model.wording import counted, iso, one_line
 from evaltap_service.store import label_log, labels, sources
 from evaltap_service.store.database import Connection, Store
 
-_COLUMNS = ("exchange_id", "label", "who", "metric", "source", "version", "drawn")
+_COLUMNS = ("exchange_id", "label", "who", "metric", "source", "version", "drawn", "key")
 _OUR_OWN = (
     *("prompt", "reply", "transcript", "rubric", "labelled_at"),
     *("judge_outcome", "judge_reason", "judge_version"),
@@ -164,12 +163,16 @@ class _Reader:
         keys = [
             key
             for name, known in self._sources.items()
-            for key in [digest("exchange", known.namespace, id)]
             if source in ("", name)
+            for key in labels.keys_with_id(self._connection, known, id)
+            if key.hex().startswith(_cell(row, "key"))
             and labels.can_label(self._connection, key, metric, audit.metric_id)
         ]
         if len(keys) > 1:
-            raise EvaltapError(f"several sources have `{id}`; name one in a column `source`")
+            raise EvaltapError(
+                f"several exchanges have the id `{id}`; name one's source in a column `source`, "
+                "or keep the column `key` of the sheet that evaltap wrote"
+            )
         if not keys:
             raise EvaltapError(
                 f"`{metric}` has not judged an exchange `{one_line(id)}`, or its text has expired"

@@ -17,11 +17,11 @@ from evaltap_service.judging.calls import Calls
 from evaltap_service.judging.health import Health
 from evaltap_service.judging.pacing import Pacer
 from evaltap_service.model import clock
-from evaltap_service.model.codec import unpack
 from evaltap_service.model.errors import BackingOff, OverBudget, Stopped, Unavailable
+from evaltap_service.model.rows import details_of
 from evaltap_service.project import Project
 from evaltap_service.store import judge_queue
-from evaltap_service.store.database import Connection, Store
+from evaltap_service.store.database import Connection, Store, shelf_in
 from evaltap_service.store.judge_queue import LEASE_SECONDS, Job, Trouble
 
 log = logging.getLogger(__name__)
@@ -147,16 +147,24 @@ class JudgeRunner:
     def _work(self, job: Job) -> None:
         result: Verdict | Exception
         try:
-            metric = self._metrics[job.metric_id]
-            x, answer = job.exchange, job.answer
-            result = (
-                self.calls.grade(metric, unpack(x.body or b""), x.key) if answer is None else answer
-            )
+            result = self._ask(job) if job.answer is None else job.answer
         except (OverBudget, Stopped, Unavailable) as error:
             result = error
         except Exception as error:
             result = Verdict.error(describe_exception(error))
         self._finished.put((job, result))
+
+    def _ask(self, job: Job) -> Verdict:
+        metric, asked = self._metrics[job.metric_id], job.exchange
+        with self._store.reading() as connection:
+            shelf = shelf_in(connection)
+            found = shelf.exchanges(
+                {asked.key: asked.conversation}, whole=metric.scope == "conversation"
+            )
+        if (x := found.get(asked.key)) is None:
+            raise Unavailable("its conversation is being graded again")
+        asked.details = details_of(x)  # in case it has no row
+        return self.calls.grade(metric, x, asked.key)
 
     def _is_final(self, connection: Connection, job: Job, result: Verdict | Exception) -> bool:
         """Whether the result is the job's verdict. If not, the job goes back to be tried again."""

@@ -15,7 +15,7 @@ from evaltap.judging.retrying import with_retries
 from evaltap.verdict import Verdict
 from evaltap_service.judging.costs import Costs
 from evaltap_service.judging.run_budget import RunBudget
-from evaltap_service.model.tasks import Plan, as_item, verdict_of
+from evaltap_service.model.tasks import Plan, verdict_of
 from evaltap_service.project import Project
 
 
@@ -32,7 +32,7 @@ class SampledRunner:
         """For an exchange that a worker has screened. A judge makes one call, and no retry."""
         if isinstance(metric, Judge):
             return apply(metric, exchange)
-        (result,) = self._pool.run(Plan(run=(metric.name,)), [as_item(exchange)])
+        (result,) = self._pool.run(Plan(run=(metric.name,)), [exchange])
         return verdict_of(result.exchanges[0].verdicts[0])
 
     def grade_all(self, work: Sequence[tuple[Metric, Exchange]]) -> Iterator[Verdict]:

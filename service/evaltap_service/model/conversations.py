@@ -1,10 +1,13 @@
 """A conversation as people read it: its turns, each with its verdicts, and its outcomes."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 from evaltap.exchange import Exchange
 from evaltap.verdict import Outcome
+from evaltap_service.conversations.placing import Node
+from evaltap_service.conversations.rebuilding import Conversation
 from evaltap_service.model.wording import iso
 
 MISSING_TEXT = {
@@ -31,10 +34,33 @@ class Turn:
     labels: dict[str, str]
     verdicts: list[TurnVerdict]
     """Of each of today's metrics, in the latest version that graded it."""
-    exchange: Exchange | None
+    conversation: Conversation | None = None
+    node: Node | None = None
     """None if its text is not kept."""
-    has_logged_history: bool = False
-    """False where its history, if it has any, is put together from the turns before it."""
+    previous: "Node | None" = None
+    """The nearest turn before it that has a row."""
+
+    @property
+    def exchange(self) -> Exchange | None:
+        """With all of its history, which is why it is built anew each time."""
+        return self.conversation.exchange(self.node) if self.conversation and self.node else None
+
+    @property
+    def whole(self) -> Exchange | None:
+        """As a conversation metric would get it."""
+        return self.conversation.whole(self.node) if self.conversation and self.node else None
+
+    @cached_property
+    def shown(self) -> Exchange | None:
+        """For reading the turns in order: with only the history and system prompt that are new."""
+        if not (self.conversation and self.node and (x := self.exchange)):
+            return None
+        before = self.previous
+        is_same_system = before is not None and self.node.record.system in (0, before.record.system)
+        history = self.conversation.messages_between(before, self.node)
+        return x.model_copy(
+            update={"history": history, "system": None if is_same_system else x.system}
+        )
 
     @property
     def failed(self) -> list[TurnVerdict]:
@@ -42,7 +68,7 @@ class Turn:
 
     def as_json(self) -> dict[str, Any]:
         known = {"id": self.id, "timestamp": iso(self.time), "labels": self.labels}
-        text = self.exchange.model_dump(mode="json", fallback=str) if self.exchange else {}
+        text = x.model_dump(mode="json", fallback=str) if (x := self.exchange) else {}
         return text | known | {"verdicts": {v.metric: vars(v) for v in self.verdicts}}
 
 
@@ -70,12 +96,16 @@ class KeptConversation:
     outcomes: list[GivenOutcome] = field(default_factory=list)
 
     @property
-    def exchanges(self) -> list[Exchange]:
-        return [turn.exchange for turn in self.turns if turn.exchange]
+    def readable(self) -> list[Turn]:
+        return [turn for turn in self.turns if turn.node]
+
+    @property
+    def shown(self) -> list[Exchange]:
+        return [turn.shown for turn in self.turns if turn.shown]
 
     @property
     def opening(self) -> str:
-        said = (m for x in self.exchanges[:1] for m in (*x.history, *x.messages))
+        said = (m for x in self.shown[:1] for m in (*x.history, *x.messages))
         return next((message.content for message in said if message.role == "user"), "")
 
     @property
@@ -84,7 +114,7 @@ class KeptConversation:
 
     @property
     def tools(self) -> list[str]:
-        return list(dict.fromkeys(call.name for x in self.exchanges for call in x.tool_calls))
+        return list(dict.fromkeys(call.name for x in self.shown for call in x.tool_calls))
 
     def as_json(self) -> dict[str, Any]:
         return {

@@ -12,6 +12,7 @@ KINDS = {
     "mostly_rejected": "Records are rejected",
     "records_lost": "Records were lost",
     "content_unread": "Content is missing",
+    "fields_ambiguous": "A field is ambiguous",
     "clock_ahead": "Times are in the future",
     "no_metrics": "Nothing is graded",
     "metric_erroring": "Cannot grade",

@@ -1,5 +1,6 @@
 """What a source delivers."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
@@ -16,6 +17,18 @@ class RawRecord(Struct, gc=False):
     """Set where the source already knows that the record is broken."""
     filtered: str | None = None
     """Why it holds nothing to grade, where the source already knows that."""
+    log: tuple[str, str] | None = None
+    """Of a file: the name of its log, and the name that this had before any edit."""
+
+
+class Checkpoint(NamedTuple):
+    """The place in a log at which a batch ends, so that a backfill can start from there."""
+
+    log: str
+    line: int
+    resume: str
+    is_first: bool
+    """The batch began at the log's start."""
 
 
 @dataclass
@@ -25,6 +38,7 @@ class Batch:
     """Positions by name: what each must be now, and what it becomes with these records."""
     shared: dict[str, str] = field(default_factory=dict)
     """From a backfill: what the live lane must know to give these records the same places."""
+    checkpoint: Checkpoint | None = None
     marks: dict[bytes, float] = field(default_factory=dict)
     """For a source that reads some records again: these have been read, and this is their time."""
     forget_marks_before: float | None = None
@@ -46,6 +60,8 @@ class Range:
     """Nobody asked for this reading, so all of it may cost only what one query may."""
     logs: frozenset[str] | None = None
     """Only these files are wanted, as the places of their records name them."""
+    resume: Mapping[str, str] = field(default_factory=dict)
+    """By log: a `Checkpoint` before which it has nothing from `since` on."""
 
 
 class SourceProblem(NamedTuple):

@@ -2,15 +2,19 @@
 
 import msgspec
 from msgspec import Struct, field
+from msgspec.structs import astuple, replace
 
 from evaltap.exchange import Exchange
 from evaltap.verdict import OUTCOMES, Outcome
+from evaltap_service.model.activity import Calls
 
 MAX_LABEL_CHARACTERS = 200
 
 Slices = tuple[tuple[str, str], ...]
 """The labels that rates are sliced by, with an exchange's values."""
 
+Measured = tuple[float | None, float | None, float | None]
+"""An exchange's seconds of latency, and its tokens in and out."""
 _USUAL_SCORES = {"pass": 1.0, "fail": 0.0, "skip": None, "error": None}
 
 
@@ -36,7 +40,14 @@ def details_of(x: Exchange, place: str = "") -> bytes:
     return msgspec.json.encode(fields)
 
 
-class RowVerdict(Struct, array_like=True, frozen=True, gc=False):
+def measured_in(x: Exchange) -> Measured | None:
+    if not x.usage:
+        return None if x.latency_seconds is None else (x.latency_seconds, None, None)
+    read, written = x.usage.input_tokens, x.usage.output_tokens
+    return x.latency_seconds, read and float(read), written and float(written)
+
+
+class RowVerdict(Struct, array_like=True, frozen=True, cache_hash=True, gc=False):
     outcome: Outcome
     unusual_score: float | None = None
     """None for a plain 1 with a pass, or 0 with a failure."""
@@ -73,8 +84,8 @@ _PLAIN = {outcome: RowVerdict(outcome) for outcome in OUTCOMES}
 _PLAIN_CODES = {verdict: code for code, verdict in enumerate(_PLAIN.values())}
 
 
-class Grading(Struct, gc=False):
-    """The part of a row that the rollups are built from, and that may change."""
+class Grading(Struct, array_like=True, omit_defaults=True, gc=False):
+    """The part of a row that the sums are built from, and that may change."""
 
     slices: Slices = ()
     verdicts: dict[int, RowVerdict] = field(default_factory=dict)
@@ -85,34 +96,50 @@ class Grading(Struct, gc=False):
     """The share of its traffic that the source delivered."""
     final: frozenset[int] = frozenset()
     """Metric versions whose verdicts are only in the sums, so that they cannot be replaced."""
+    basis: int = 0
+    """A hash of all that it was graded on; 0 if that is not known."""
+    calls: Calls | None = None
+    """None if these and `measured` are only in the sums."""
+    measured: Measured | None = None
+    is_partial: bool = False
+    """Some verdicts were given without all of its history."""
+    is_withdrawn: bool = False
+    """It proved to be no exchange. The row stays so that sinks can be told."""
 
     def pack(self) -> bytes:
         """Most verdicts are plain, and take one byte."""
         verdicts = {id: _PLAIN_CODES.get(each, each) for id, each in self.verdicts.items()}
-        return _encode((self.slices, verdicts, self.swept, self.probability, self.final))
+        return _encode(replace(self, verdicts=verdicts))
 
     @classmethod
     def unpack(cls, packed: bytes) -> "Grading":
-        slices, stored, swept, probability, final = _decode(packed)
-        verdicts = {
-            id: _PLAIN[OUTCOMES[v]] if isinstance(v, int) else v for id, v in stored.items()
+        stored = _decode(packed)
+        grading = cls(*astuple(stored))
+        grading.verdicts = {
+            id: _PLAIN[OUTCOMES[v]] if isinstance(v, int) else v
+            for id, v in stored.verdicts.items()
         }
-        return cls(slices, verdicts, swept, probability, final)
+        return grading
+
+
+class _PackedGrading(Grading):
+    verdicts: dict[int, int | RowVerdict] = field(default_factory=dict)  # type: ignore[assignment]
 
 
 _encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(
-    tuple[Slices, dict[int, int | RowVerdict], bool, float, frozenset[int]]
-).decode
+_decode = msgspec.msgpack.Decoder(_PackedGrading).decode
 
 
 class ExchangeRow(Struct, gc=False):
     key: bytes
     time: float
-    conversation: bytes | None
+    conversation: bytes
+    """Its own key, if it is in no conversation."""
     details: bytes | None
     """None once the exchange has been erased."""
     grading: Grading
+    id_hash: int | None = None
+    """By which it is found from its id, until that is forgotten."""
     number: int | None = None
     """Its place in the order of arrival; None until it is stored."""
 

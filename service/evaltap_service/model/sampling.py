@@ -1,8 +1,8 @@
 """The uniform sample of conversations: each day keeps those of the lowest rank."""
 
-from evaltap.exchange import Exchange
+from evaltap_service.model.activity import MAX_TOOL_CHARACTERS
 from evaltap_service.model.clock import DAY
-from evaltap_service.model.rows import MAX_LABEL_CHARACTERS
+from evaltap_service.model.rows import MAX_LABEL_CHARACTERS, ExchangeRow, unpacked_details
 
 RANKS = 1 << 32
 
@@ -17,16 +17,17 @@ def day_of(time: float) -> int:
 
 
 def tool_facet(name: str) -> str:
-    return _one_line(f"tool {name[:MAX_LABEL_CHARACTERS]}")
+    return _one_line(f"tool {name[:MAX_TOOL_CHARACTERS]}")
 
 
 def label_facet(name: str, value: str) -> str:
     return _one_line(f"label {name}={value[:MAX_LABEL_CHARACTERS]}")
 
 
-def facets_of(x: Exchange) -> list[str]:
-    tools = (tool_facet(call.name) for call in x.tool_calls)
-    return [*tools, *(label_facet(*label) for label in x.labels.items())]
+def facets_of(row: ExchangeRow) -> list[str]:
+    labels = unpacked_details(row.details).labels if row.details else {}
+    tools = (tool_facet(name) for name, _ in row.grading.calls or ())
+    return [*tools, *(label_facet(*label) for label in labels.items())]
 
 
 def _one_line(text: str) -> str:

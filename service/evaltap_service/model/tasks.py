@@ -1,22 +1,52 @@
 """What is sent to a worker process, and what comes back."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from typing import NamedTuple
 
+import msgspec
 from msgspec import Struct
 
 from evaltap.exchange import Exchange
 from evaltap.formats.base import Piece
-from evaltap.formats.reader import Reading, ReadOptions
-from evaltap.formats.turns import Turn
+from evaltap.formats.reader import ReadOptions
 from evaltap.verdict import Outcome, Verdict
+from evaltap_service.conversations.logged import LoggedTurn
+from evaltap_service.conversations.selecting import Rules
+from evaltap_service.conversations.texts import Texts, compressed, decompressed
 from evaltap_service.model.activity import Calls
-from evaltap_service.model.codec import pack_piece
+from evaltap_service.model.gist import Gist
 from evaltap_service.model.records import RawRecord
-from evaltap_service.model.rows import Slices
+from evaltap_service.model.rows import Measured, Slices
 
-Item = RawRecord | Reading
+
+class _Sent(Struct, array_like=True, omit_defaults=True, gc=False):
+    pass
+
+
+class PiecesToJoin(_Sent):
+    bodies: list[bytes]
+    is_overdue: bool
+
+
+class ConversationToGrade(_Sent):
+    key: bytes
+    outline: bytes
+    bodies: list[bytes]
+    shared: Texts
+    is_quiet: bool
+
+
+Item = RawRecord | PiecesToJoin | ConversationToGrade | Exchange
+
+
+class Period(NamedTuple):
+    since: float = -math.inf
+    until: float = math.inf
+
+    def holds(self, time: float) -> bool:
+        return self.since <= time < self.until
 
 
 @dataclass(frozen=True)
@@ -32,18 +62,19 @@ class Plan:
     """The metrics to pick exchanges for, each with its rate."""
     oversample_flagged: float = 1
     oversample_labels: dict[str, dict[str, float]] = field(default_factory=dict)
-    postpone: frozenset[str] = frozenset()
-    """The metrics that must wait for the end of the conversation, where there is one."""
+    of_conversations: frozenset[str] = frozenset()
+    """The metrics that grade only the last turn of a conversation that is over."""
     slice_by: tuple[str, ...] = ()
-    since: datetime | None = None
-    until: datetime | None = None
-    keep_failures: bool = False
-    keep_all: bool = False
-    keep_below: Mapping[int, int] | None = None
-    """By day, the rank from which conversations are left out of the sample. None keeps no sample."""
+    graded: Period = field(default_factory=Period)
+    context: Period = field(default_factory=Period)
+    """Turns of this wider period are read too, since those that are graded may need them."""
+    rules: Rules = field(default_factory=Rules)
+    for_the_store: bool = False
+    """Rows are wanted, and an exchange that looks to be alone is graded as it is read."""
+    with_details: bool = False
 
 
-class Sample(Struct, array_like=True, gc=False):
+class Sample(_Sent):
     metric: str
     probability: float
     rank: float
@@ -55,47 +86,35 @@ class Sample(Struct, array_like=True, gc=False):
 Graded = tuple[str, Outcome, float | None, str]
 """The metric's name, then its verdict's outcome, score and reason."""
 
-Measured = tuple[float | None, float | None, float | None]
-"""An exchange's seconds of latency, and its tokens in and out."""
 
-
-class KeptTurn(Struct, array_like=True, gc=False):
-    """An exchange of a conversation whose text may be kept."""
-
-    depth: int
-    facets: list[str]
-    """Its tools and labels, to filter by: see `model.sampling`."""
-    body: bytes | None
-    """Without the history and system prompt, where the turn before it has them. None outside the
-    sample, for a turn that failed or is to be judged, whose text is kept in any case."""
-
-
-class GradedExchange(Struct, array_like=True, gc=False):
-    """An exchange without its text, unless something will need that."""
+class GradedExchange(_Sent):
+    """An exchange's finished row, without its text."""
 
     key: bytes
+    conversation: bytes
     id: str
     time: float
-    conversation: bytes | None
     verdicts: list[Graded]
-    samples: list[Sample]
-    turn: str | None
-    details: bytes | None
-    """What its row will say of it: see `rows.Details`. None if it has been erased."""
+    details: bytes | None = b""
+    """See `rows.Details`. Empty where the row has them already, and None if it has been erased."""
+    basis: int = 0
+    """A hash of all that it was graded on."""
     slices: Slices = ()
-    failed: bool = False
-    omitted: str | None = None
-    measured: Measured | None = None
     calls: Calls = ()
-    depth: int | None = None
-    """The length of its history, where metrics are waiting for the conversation to end."""
-    body: bytes | None = None
-    body_without_history: bytes | None = None
-    """For conversation metrics, in case later records do not repeat this turn."""
-    kept: KeptTurn | None = None
+    measured: Measured | None = None
+    samples: Sequence[Sample] = ()
+    gist: Gist | None = None
+    """Set if it failed or is to be judged, so that its text is to be kept."""
+    had_a_row: bool = False
+    is_conclusion: bool = False
+    """The verdicts are those of conversation metrics."""
+    is_partial: bool = False
+    """Some of its history was missing."""
+    omitted: str | None = None
+    """Why metrics skipped it, if that is because the log or the store lacks something."""
 
 
-class PackedPiece(Struct, array_like=True, gc=False):
+class PackedPiece(_Sent):
     """A piece as it waits. Only what files it under its turn can be read without unpacking."""
 
     turn: str
@@ -107,27 +126,70 @@ class PackedPiece(Struct, array_like=True, gc=False):
     @classmethod
     def of(cls, piece: Piece) -> "PackedPiece":
         time = piece.timestamp.timestamp() if piece.timestamp else None
-        return cls(piece.turn, piece.id, time, piece.conversation_id, pack_piece(piece))
+        return cls(piece.turn, piece.id, time, piece.conversation_id, compressed(_encode(piece)))
 
 
-class RecordResult(Struct, array_like=True, gc=False):
+_encode = msgspec.json.Encoder().encode
+_decode_piece = msgspec.json.Decoder(Piece).decode
+_decode_bodies = msgspec.msgpack.Decoder(list[bytes]).decode
+
+
+def unpack_pieces(bodies: list[bytes]) -> list[Piece]:
+    """Each body is a list of those of some `PackedPiece`s."""
+    return [_decode_piece(decompressed(each)) for body in bodies for each in _decode_bodies(body)]
+
+
+class LateOutcome(_Sent):
+    """Of records that had to wait for the rest of their conversation."""
+
+    outcome: str
+    records: int
+    reason: str
+    place: str
+
+
+class Placed(_Sent):
+    """What became of a conversation, but for the exchanges that were graded."""
+
+    outline: bytes
+    is_whole: bool
+    """All of its text is held."""
+    ends: list[bytes] | None = None
+    """The rows that are to have the verdicts of conversation metrics, if those were run."""
+    withdrawn: Sequence[bytes] = ()
+    outcomes: Sequence[LateOutcome] = ()
+    waiting: Sequence[tuple[float, float, int]] = ()
+    """Of each record that needs another: its arrival, its time, and the records uncounted."""
+    has_news_for_live_lane: bool = False
+
+
+class Result(_Sent):
     """What became of one item."""
 
-    format: str
-    exchanges: list[GradedExchange]
-    pieces: list[PackedPiece]
-    passed_over: str | None
-    reason: str
+    format: str = ""
+    turns: Sequence[LoggedTurn] = ()
+    newest: float = -math.inf
+    """The latest time in the record, whether or not it was wanted. Infinite for an undated one."""
+    exchanges: Sequence[GradedExchange] = ()
+    pieces: Sequence[PackedPiece] = ()
+    size: int = 0
+    """The bytes of text in the turns and the pieces."""
+    placed: Placed | None = None
+    shared: Texts | None = None
+    """The system prompts and tools' definitions that no earlier result of the task has had."""
+    passed_over: str | None = None
+    reason: str = ""
     place: str = ""
     excerpt: str = ""
     """The start of a rejected record."""
+    mentions: Sequence[str] = ()
+    """The ids that a rejected record has anywhere in it."""
     records: int = 1
     """How many records it stands for: a turn that was held stands for all of its own."""
     dropped: Sequence[str] = ()
-
-
-def as_item(exchange: Exchange) -> Reading:
-    return Reading(turns=[Turn(exchange)])
+    ambiguous: Sequence[str] = ()
+    is_waiting: bool = False
+    """The pieces do not make a whole turn yet."""
 
 
 def verdict_of(graded: Graded) -> Verdict:

@@ -1,6 +1,7 @@
 """Cut text into terms to search by, in any script. A term is a hash, so an index holds no text."""
 
 import re
+import sys
 import unicodedata
 import zlib
 from collections.abc import Iterable, Iterator
@@ -38,10 +39,10 @@ def terms_for(word: str) -> set[int]:
     return {_hashed(t) for units in runs for t in list(map(" ".join, pairwise(units))) or units}
 
 
-def texts_in(x: Exchange, *, with_history: bool = True) -> Iterator[str]:
+def texts_in(x: Exchange, earlier: int = sys.maxsize) -> Iterator[str]:
     """All but the system prompt, which is much the same in every exchange."""
     yield from (x.id, x.conversation_id or "", x.error or "", *x.labels.values())
-    for message in (*(x.history if with_history else ()), *x.messages):
+    for message in (*x.history[-earlier:], *x.messages):
         yield from (_unescaped(message.content), message.error or "")
         for call in message.tool_calls:
             yield from (call.function.name, _unescaped(call.function.arguments))

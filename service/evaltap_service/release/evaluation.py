@@ -20,7 +20,7 @@ from evaltap_service.config.settings import EvalSettings
 from evaltap_service.judging.run_budget import RunBudget
 from evaltap_service.judging.sampled_runner import SampledRunner
 from evaltap_service.model import clock
-from evaltap_service.model.tasks import Item, Plan, as_item, verdict_of
+from evaltap_service.model.tasks import Item, Plan, verdict_of
 from evaltap_service.project import Project
 from evaltap_service.release import repository
 from evaltap_service.release.conditions import conditions_of, turn_rules
@@ -206,7 +206,7 @@ class Evaluator:
             for chosen in (names, per_turn)
         )
         jobs = (
-            ((each, n), of_last if x is each.exchanges[-1] else of_others, list[Item]([as_item(x)]))
+            ((each, n), of_last if x is each.exchanges[-1] else of_others, list[Item]([x]))
             for each in gradable
             for n, x in enumerate(each.exchanges, start=1)
         )

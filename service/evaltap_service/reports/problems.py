@@ -165,6 +165,12 @@ class _Source:
                 quote=one_line(rate.example, 300),
                 next_step=f"Have the logger keep it; {self._preview} shows what is read.",
             )
+        if round((rate := self._faults["ambiguous", 0]).faults):
+            yield problem(
+                "fields_ambiguous",
+                cause=f"In {_of_the_latest(rate).lower()} records, {rate.example}",
+                next_step="Then `evaltap backfill` reads them again.",
+            )
         if (rate := self._faults["ahead", 0]).exceeds(_AHEAD):
             yield problem(
                 "clock_ahead",

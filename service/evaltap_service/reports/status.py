@@ -62,7 +62,7 @@ def _summary(sources: list[SourceReport], metrics: list[Metric]) -> dict[str, An
             tally.merge(source.current[name])
     records = {outcome: sum(s.counts[outcome] for s in sources) for outcome in RECORD_OUTCOMES}
     return {
-        "exchanges": sum(source.counts["exchanges"] for source in sources),
+        "exchanges": sum(source.exchanges for source in sources),
         "rejected": records["rejected"],
         "records": records,
         "metrics": {

@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from itertools import islice, takewhile
 from pathlib import Path
@@ -13,7 +14,13 @@ from evaltap_service.sources.file_content import open_file, surplus
 from evaltap_service.sources.file_entry import ABANDONED_SECONDS, FileEntry, UnreadableFile, cut_off
 from evaltap_service.sources.file_formats import entries
 from evaltap_service.sources.file_listing import Stats, family, live_name, origins, unpacked_name
-from evaltap_service.sources.file_progress import OPENING_RECORDS, Anchor, Progress, identities_for
+from evaltap_service.sources.file_progress import (
+    OPENING_RECORDS,
+    Anchor,
+    Progress,
+    identities_for,
+    is_an_edit,
+)
 
 
 class Matching:
@@ -76,10 +83,22 @@ class Matching:
                 new = Progress(
                     spelt, stat.st_ino, stat.st_mtime, first, first, None, tuple(following)
                 )
+                new.edit_of = self._edited_into(path)
                 self._add(identity, new)
                 self.hold(identity, path)
             elif path not in self.held:
                 yield path
+
+    def _edited_into(self, path: str) -> str:
+        """The first name of the log that was in this file, if the file still has most of it."""
+        gone = [name for name in self._index.get(path, ()) if name not in self.holders]
+        if not gone:
+            return ""
+        name = max(gone, key=lambda each: self.logs[each].modified)
+        with suppress(UnreadableFile), open_file(self._root / path) as file:
+            if is_an_edit(self.logs[name], self.opening(path), entries(file, path, self._options)):
+                return self.logs[name].edit_of or name
+        return ""
 
     def _add(self, identity: str, log: Progress) -> None:
         self.logs[identity] = log

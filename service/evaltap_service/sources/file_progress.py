@@ -4,7 +4,8 @@ A log is a series of records. Rotation moves it from file to file, and for a whi
 """
 
 import os
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from hashlib import blake2b
 from itertools import count
 from pathlib import Path
@@ -17,7 +18,7 @@ from evaltap.jsontext import encodable
 from evaltap_service.model import clock
 from evaltap_service.sources.file_entry import FileEntry
 
-OPENING_RECORDS = 8
+OPENING_RECORDS, CLOSING_RECORDS = 8, 4
 FORGOTTEN_SECONDS = 90 * clock.DAY
 READ, NAMED = "file ", "named "
 """Positions of the logs that a lane has read, and of those that a backfill has given a name."""
@@ -63,6 +64,10 @@ class Progress(Struct, omit_defaults=True):
     """That of the entry `last`."""
     remainder: int = -1
     """The cursor of the last remainder that was given, as each later reading finds it again."""
+    closing: tuple[Anchor, ...] = ()
+    """The last few up to `last`, by which it is known even if its start is cut off."""
+    edit_of: str = ""
+    """The name that it had before its file was edited, which made it a new log."""
 
     @property
     def file(self) -> str:
@@ -85,6 +90,23 @@ class Progress(Struct, omit_defaults=True):
 
     def encoded(self) -> str:
         return msgspec.json.encode(self).decode()
+
+
+def is_an_edit(log: Progress, opening: tuple[Anchor, ...], found: Iterable[FileEntry]) -> bool:
+    """Whether the file that has taken the log's place is that log with lines added or removed."""
+    at_each_end = log.opening, (*log.closing, log.last)
+    lengths = {anchor.length for anchors in at_each_end for anchor in anchors}
+    counts: Counter[str] = Counter()
+    lines = 0
+    for entry in found:
+        lines = entry.line
+        if len(entry.text.rstrip(b"\r\n")) in lengths:
+            counts[Anchor.of(entry).hash] += 1
+    if opening[: len(log.opening)] == log.opening and log.following and 2 * lines >= log.last.line:
+        return True
+    # A line that the file has many times, such as a greeting, shows nothing.
+    ends = ({anchor.hash for anchor in anchors} for anchors in at_each_end)
+    return any(2 * sum(counts[each] == 1 for each in hashes) > len(hashes) > 1 for hashes in ends)
 
 
 def stored(positions: dict[str, str], prefix: str) -> dict[str, Progress]:

@@ -12,13 +12,14 @@ from contextlib import closing
 from itertools import chain, islice
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from evaltap.formats.reader import ReadOptions
 from evaltap.jsontext import encodable
 from evaltap_service.config.sources import FileSource
 from evaltap_service.model import clock
-from evaltap_service.model.records import Batch, Range, RawRecord, SourceProblem
+from evaltap_service.model.records import Batch, Checkpoint, Range, RawRecord, SourceProblem
 from evaltap_service.sources.base import BATCH_BYTES, BATCH_RECORDS, Bookmarks, Positions
 from evaltap_service.sources.file_content import open_file
 from evaltap_service.sources.file_entry import ABANDONED_SECONDS, FileEntry, UnreadableFile, cut_off
@@ -26,6 +27,7 @@ from evaltap_service.sources.file_formats import entries
 from evaltap_service.sources.file_listing import matching
 from evaltap_service.sources.file_losses import account_for_missing, recent_losses
 from evaltap_service.sources.file_progress import (
+    CLOSING_RECORDS,
     NAMED,
     READ,
     Anchor,
@@ -36,6 +38,7 @@ from evaltap_service.sources.file_progress import (
 from evaltap_service.sources.file_survey import Copies, Survey
 
 _MOST_SURVEYS = 3
+_Resume = tuple[Anchor, tuple[int, int] | None]
 
 
 class Files:
@@ -89,7 +92,9 @@ class Files:
             if within.logs is not None and identity not in within.logs:
                 continue
             try:
-                for batch, progress in self._follow(survey, identity, path):
+                for batch, progress in self._follow(
+                    survey, identity, path, within.resume.get(identity)
+                ):
                     if live is not None and READ + identity not in live:
                         batch.shared[NAMED + identity] = progress.encoded()
                     yield positions.move(batch, READ + identity, progress.encoded())
@@ -99,7 +104,10 @@ class Files:
                 survey.found.failed(path, error)
         return survey
 
-    def _follow(self, survey: Survey, identity: str, path: str) -> Iterator[tuple[Batch, Progress]]:
+    def _follow(
+        self, survey: Survey, identity: str, path: str, resume: str | None
+    ) -> Iterator[tuple[Batch, Progress]]:
+        """`resume` is a checkpoint from which to read a log that this lane has not begun."""
         log, is_begun = survey.found.logs[identity], identity in survey.ours
         here = replace(log, path=os.fsencode(path), host=socket.gethostname(), gone=None, loss=None)
         opening = survey.found.opening(path)
@@ -113,6 +121,10 @@ class Files:
             start = log.last if is_begun else opening[0]
             if not is_begun:
                 here = replace(here, rewind=None, remainder=-1)  # those were another lane's
+            if resume and not is_begun:
+                start, rewind = msgspec.json.decode(resume, type=_Resume)
+                here, is_begun = replace(here, last=start, rewind=rewind), True
+            is_first = not is_begun
             found = self._entries_from(start, file, path, here)
             expected = [start, *(each for each in opening if each.cursor > start.cursor)]
             taken = list(islice(found, len(expected)))
@@ -130,7 +142,10 @@ class Files:
                     raise _Rotated  # these may be the records of the log that came after
                 here = _after(chunk, here, opening)
                 size = stat.st_size if reading.is_complete else None
-                yield Batch(records_of(chunk, identity)), replace(here, read_to_size=size)
+                resume = msgspec.json.encode((here.last, here.rewind)).decode()
+                checkpoint, is_first = Checkpoint(identity, here.last.line, resume, is_first), False
+                batch = Batch(records_of(chunk, identity, here.edit_of), checkpoint=checkpoint)
+                yield batch, replace(here, read_to_size=size)
             if reading.error:
                 raise reading.error
             if reading.is_cut_off and (is_abandoned or not here.grows):
@@ -152,6 +167,8 @@ def _after(chunk: list[FileEntry], log: Progress, opening: tuple[Anchor, ...]) -
     if entry := next((each for each in reversed(chunk) if not each.is_remainder), None):
         following = tuple(each for each in opening[1:] if each.cursor <= entry.cursor)
         log = replace(log, last=Anchor.of(entry), following=following, rewind=entry.rewind)
+        latest = [Anchor.of(each) for each in chunk[-CLOSING_RECORDS:] if not each.is_remainder]
+        log.closing = (*log.closing, *latest)[-CLOSING_RECORDS:]
     return log
 
 
@@ -192,8 +209,8 @@ def chunks(found: Iterable[FileEntry]) -> Iterator[list[FileEntry]]:
         yield chunk
 
 
-def records_of(chunk: list[FileEntry], identity: str) -> list[RawRecord]:
-    now = clock.utcnow()
+def records_of(chunk: list[FileEntry], identity: str, edit_of: str = "") -> list[RawRecord]:
+    now, log = clock.utcnow(), (identity, edit_of or identity)
     # Truncation under a writer that does not append leaves zeros before its next record.
     return [
         RawRecord(
@@ -202,6 +219,7 @@ def records_of(chunk: list[FileEntry], identity: str) -> list[RawRecord]:
             e.time or now,
             e.problem,
             e.filtered,
+            log,
         )
         for e in chunk
         if e.record != b""

@@ -6,53 +6,35 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from evaltap_service.model.activity import MAX_TOOLS, OTHER_TOOLS, Activity, combined, latency_bin
+from evaltap_service.model.activity import MAX_TOOLS, OTHER_TOOLS, Activity, combined
 from evaltap_service.model.clock import HOUR
-from evaltap_service.model.tasks import GradedExchange
-from evaltap_service.store.database import Connection, upsert, values_among
-from evaltap_service.store.rollups import ALL_TIME
-from evaltap_service.store.tables import activity, exchanges
+from evaltap_service.store.database import Connection, upsert
+from evaltap_service.store.tables import activity
+
+ALL_TIME = 0
+"""The span of a bucket that never ends."""
 
 
-class ActivitySums:
-    """The additions to one source's counts within a transaction."""
-
-    def __init__(self) -> None:
-        self._hours: dict[int, Activity] = defaultdict(Activity)
-        self._first_hours: dict[bytes, int] = {}
-
-    def count(self, x: GradedExchange) -> None:
-        sums = self._hours[hour := int(x.time // HOUR) * HOUR]
-        sums.exchanges += 1
-        if x.conversation is None:
-            sums.conversations += 1
-        elif hour < self._first_hours.setdefault(x.conversation, hour):
-            self._first_hours[x.conversation] = hour
-        for tool, failed in x.calls:
-            sums.calls[tool] += 1
-            if failed:
-                sums.errors[tool] += 1
-        if x.measured and x.measured[0] is not None:
-            sums.latencies[latency_bin(x.measured[0])] += 1
-
-    def write(self, connection: Connection, source: str) -> None:
-        """Before the exchanges' rows are, since a conversation is new if it has no row."""
-        if not self._hours:
-            return
-        known = values_among(connection, exchanges.c.conversation, self._first_hours)
-        for conversation in self._first_hours.keys() - known:
-            self._hours[self._first_hours[conversation]].conversations += 1
-        total = combined(self._hours.values())
-        named = _tools_with_a_row(connection, source, total.calls)
-        buckets = [(ALL_TIME, 0, total), *((HOUR, *each) for each in self._hours.items())]
-        rows = [
-            {"span": span, "start": start, "source": source}
-            | {"measure": measure, "name": name, "count": count}
-            for span, start, sums in buckets
-            for (measure, name), count in _counts(sums, named).items()
-            if count
-        ]
-        upsert(connection, activity, rows, add=["count"])
+def add(connection: Connection, source: str, change: Counter[tuple[int, str, str]]) -> None:
+    """`change` is by hour, measure and name."""
+    called: Counter[str] = Counter()
+    for (_, measure, name), count in change.items():
+        if measure in ("calls", "errors") and count:
+            called[name] += count
+    named = _tools_with_a_row(connection, source, called)
+    counts: Counter[tuple[int, int, str, str]] = Counter()
+    for (hour, measure, name), count in change.items():
+        if measure in ("calls", "errors") and name not in named:
+            name = OTHER_TOOLS
+        counts[HOUR, hour, measure, name] += count
+        counts[ALL_TIME, 0, measure, name] += count
+    rows = [
+        {"span": span, "start": start, "source": source}
+        | {"measure": measure, "name": name, "count": count}
+        for (span, start, measure, name), count in counts.items()
+        if count
+    ]
+    upsert(connection, activity, rows, add=["count"])
 
 
 def _tools_with_a_row(connection: Connection, source: str, called: Counter[str]) -> set[str]:
@@ -66,15 +48,6 @@ def _tools_with_a_row(connection: Connection, source: str, called: Counter[str])
     )
     new = [tool for tool, _ in called.most_common() if tool not in known]
     return known.union(new[: max(0, MAX_TOOLS - len(known))])
-
-
-def _counts(sums: Activity, named: set[str]) -> Counter[tuple[str, str]]:
-    counts = Counter({("exchanges", ""): sums.exchanges, ("conversations", ""): sums.conversations})
-    counts.update({("latency", str(index)): count for index, count in sums.latencies.items()})
-    for measure, by_tool in (("calls", sums.calls), ("errors", sums.errors)):
-        for tool, count in by_tool.items():
-            counts[measure, tool if tool in named else OTHER_TOOLS] += count
-    return counts
 
 
 def all_time(connection: Connection) -> dict[str, Activity]:
@@ -98,6 +71,8 @@ def _by_source(connection: Connection, *conditions: Any) -> dict[str, Activity]:
         sums = found[row.source]
         name = row.name
         count = int(row[-1])
+        if not count:  # all were corrected away
+            continue
         match row.measure:
             case "exchanges":
                 sums.exchanges = count

@@ -12,6 +12,7 @@ from evaltap_service.store.database import (
     delete_with,
     insert_new,
     rows_with,
+    shelf_in,
     upsert,
 )
 from evaltap_service.store.tables import marks, positions
@@ -78,3 +79,9 @@ def put(connection: Connection, lane: str, values: dict[str, str]) -> None:
     upsert(
         connection, positions, [{"lane": lane, "name": n, "value": v} for n, v in values.items()]
     )
+
+
+def forget_lane(connection: Connection, lane: str) -> None:
+    shelf_in(connection).forget_lane(lane)
+    for table in (positions, marks):
+        connection.execute(sa.delete(table).where(table.c.lane == lane))

@@ -12,12 +12,18 @@ from evaltap import jsontext
 from evaltap.errors import EvaltapError
 from evaltap.exchange import Exchange
 from evaltap.golden.cases import FailedMetric
-from evaltap_service.model.codec import unpack
 from evaltap_service.model.errors import NotFound
 from evaltap_service.model.wording import iso
 from evaltap_service.store import search
 from evaltap_service.store.database import Connection, rows_with
-from evaltap_service.store.tables import candidates, failures, metric_versions, texts, verdicts
+from evaltap_service.store.kept_exchanges import exchange_with
+from evaltap_service.store.tables import (
+    candidates,
+    failures,
+    kept_exchanges,
+    metric_versions,
+    verdicts,
+)
 
 State = Literal["open", "promoted", "dismissed"]
 
@@ -154,14 +160,13 @@ def verdicts_on(connection: Connection, key: bytes) -> list[Any]:
 
 
 def exchange_of(connection: Connection, candidate: Candidate) -> Exchange:
-    body = connection.scalar(sa.select(texts.c.body).where(texts.c.key == candidate.key))
-    if body is None:
+    if (x := exchange_with(connection, candidate.key)) is None:
         raise NotFound(f"the text of {candidate.id} has expired or been erased")
-    return unpack(body)
+    return x
 
 
 def conversation_of(connection: Connection, candidate: Candidate) -> bytes:
-    query = sa.select(texts.c.conversation).where(texts.c.key == candidate.key)
+    query = sa.select(kept_exchanges.c.conversation).where(kept_exchanges.c.key == candidate.key)
     return bytes(connection.scalar(query) or candidate.key)
 
 

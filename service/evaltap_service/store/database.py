@@ -20,6 +20,7 @@ from evaltap_service.model.errors import ReadOnlyStore, Unavailable
 from evaltap_service.model.outcomes import PREFIX
 from evaltap_service.store import schema, tables
 from evaltap_service.store.engines import engine_for, is_refused_write
+from evaltap_service.store.shelf import Shelf
 
 Connection = sa.Connection
 """A transaction. Other packages only pass it to the functions of this one."""
@@ -96,18 +97,19 @@ class Store:
         with self.reading() as connection:
             return str(recall(connection, "id"))
 
-    def compact(self) -> None:
-        """Write SQLite's file anew. Deleted text lingers in its log, and in pages that were split."""
-        if self._is_sqlite:
-            with (
-                self._one_writer,
-                self._failing_as_unavailable(),
-                self.engine.connect() as connection,
-            ):
-                connection.detach()  # the next user must not inherit this setting
-                connection.exec_driver_sql("PRAGMA temp_store=FILE")
-                connection.exec_driver_sql("VACUUM")
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    def compact(self, patience: float) -> bool:
+        """Write SQLite's file anew, since deleted text lingers in its log and in split pages.
+
+        Return False if the log could not be emptied, because some process is still reading it.
+        """
+        if not self._is_sqlite:
+            return True
+        with self._one_writer, self._failing_as_unavailable(), self.engine.connect() as connection:
+            connection.detach()  # the next user must not inherit these settings
+            connection.exec_driver_sql("PRAGMA temp_store=FILE")
+            connection.exec_driver_sql("VACUUM")
+            connection.exec_driver_sql(f"PRAGMA busy_timeout={int(patience * 1000)}")
+            return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
 
     def metric_ids(self, metrics: Collection[Metric]) -> dict[str, int]:
         """The store's number for each metric's version, by name; negative if it has none yet."""
@@ -205,6 +207,17 @@ def upsert(
     """Insert rows, or overwrite their columns: all, or `only` some. Those in `add` are added to."""
     if rows:
         _insert(connection, table, rows, (*(only or rows[0]),), (*add,))
+
+
+def shelf_in(connection: Connection) -> Shelf:
+    is_sqlite = connection.dialect.name == "sqlite"
+
+    def run(statement: str, values: Sequence[Any]) -> Sequence[Any]:
+        spelt = statement if is_sqlite else statement.replace("?", "%s")
+        result = connection.exec_driver_sql(spelt, tuple(values))
+        return result.all() if result.returns_rows else ()
+
+    return Shelf(run)
 
 
 def metric_names(connection: Connection) -> dict[int, str]:

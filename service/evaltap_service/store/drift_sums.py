@@ -14,8 +14,6 @@ from evaltap_service.store.drift import Series
 from evaltap_service.store.slices import OTHER
 from evaltap_service.store.tables import drift_sums, rollups, traffic
 
-WHOLE = ("", "")
-"""In the place of a label and its value, for all of the traffic."""
 SUMS = ("conversations", "failed", "verdicts", "scored", "shortfall")
 
 _TURNS_TOGETHER = 4

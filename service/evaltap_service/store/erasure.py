@@ -1,52 +1,51 @@
-"""Remove the text of exchanges from every table that holds any. Counts and rates stay."""
+"""Remove a conversation's text from every table that holds any. Counts and rates stay."""
 
-import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 
-from evaltap import jsontext
-from evaltap.hashing import digest
-from evaltap_service.model import clock
-from evaltap_service.model.errors import NotFound
+from evaltap_service.conversations.changing import without_trace
+from evaltap_service.conversations.keys import plain_key
+from evaltap_service.conversations.outline import decode_outline
+from evaltap_service.model.errors import Unavailable
+from evaltap_service.model.rows import unpacked_details
 from evaltap_service.store import (
     decisions,
-    judge_queue,
+    exchanges,
     judge_spend,
-    kept,
-    labels,
+    kept_exchanges,
+    label_erasure,
     outcomes,
-    pending_turns,
     search,
     sources,
     tables,
+    text_retention,
     themes,
+    tombstones,
 )
 from evaltap_service.store.candidates import short_id
 from evaltap_service.store.database import (
     Connection,
     Store,
     delete_with,
-    insert_new,
+    recall,
+    remember,
     rows_with,
+    shelf_in,
     update_with,
 )
+from evaltap_service.store.erasure_targets import Target, find_target, names_the_id
 from evaltap_service.store.sources import StoredSource
+from evaltap_service.store.tables.policies import ErasedWith, tables_with
 
 TEXT_LOCKS = (themes.LOCK, judge_spend.LOCK)
-"""What `drop_what_needs_text` needs, besides the sources."""
+"""What it takes to delete kept exchanges, besides the locks of their sources."""
 
-_TOO_LONG_FOR_CHANCE = 8
-_BY_CONVERSATION = (
-    tables.texts.c.conversation,
-    tables.held_turns.c.conversation,
-    tables.recent_turns.c.conversation,
-    tables.conversation_turns.c.conversation,
-    tables.open_conversations.c.key,
-)
-_WITHOUT_TEXT = (tables.conversation_sums.c.key, tables.rowless_ids.c.key, tables.tombstones.c.key)
+_UNCOMPACTED = "erased since the file was written anew"
+_PATIENCE_SECONDS = 20
+_EXCERPT_CHARACTERS = 2000
 
 
 @dataclass(frozen=True)
@@ -56,121 +55,132 @@ class Erased:
     """Cases that were promoted from it. Their files are the team's to remove."""
 
 
-def drop_what_needs_text(connection: Connection, keys: Collection[bytes]) -> None:
-    for metric, count in judge_queue.waiting_for_texts(connection, keys).items():
-        judge_spend.record(connection, metric, clock.now(), judge_spend.Spend(shed=count))
-    for table in (
-        tables.verdicts,
-        tables.judge_queue,
-        tables.decided,
-        tables.failures,
-        tables.candidates,
-    ):
-        delete_with(connection, table.c.key, keys)
-    delete_with(connection, tables.judge_cache.c.exchange, keys)
-    search.drop(connection, keys)
-
-
-def erased_among(connection: Connection, keys: Iterable[bytes | None]) -> set[bytes]:
-    """`keys` is not even read in the usual store, which has no tombstone."""
-    if not connection.scalar(sa.select(tables.tombstones.c.key).limit(1)):
-        return set()
-    return {
-        row.key for row in rows_with(connection, tables.tombstones.c.key, set(filter(None, keys)))
-    }
-
-
 def erase_conversation(
-    store: Store, id: str, who: str, origins: Iterable[tuple[str, str, str]] = ()
+    store: Store, id: str, who: str, source: str | None, origins: Iterable[tuple[str, str, str]]
 ) -> Erased:
-    """Erase it from every source. Each of `origins` is (case id, source, exchange id)."""
-    with store.reading() as connection:
-        known = sources.by_name(connection)
-        whole, rows = _find(connection, known.values(), id)
-    with store.writing(*TEXT_LOCKS, outcomes.LOCK, *known) as connection:
-        rejected = _rejections_naming(connection, id)
-        is_there = any(
-            next(rows_with(connection, column, whole, columns=[column.name]), None)
-            for column in (*_BY_CONVERSATION, *_WITHOUT_TEXT, tables.texts.c.key)
+    """All of it or nothing is erased. Each of `origins` is (case id, source, exchange id)."""
+    compact_if_due(store, patience=0)
+    with store.reading() as connection:  # this takes a scan, so it comes before the locks
+        target = find_target(connection, id, source)
+        locks = *TEXT_LOCKS, outcomes.LOCK, *sources.by_name(connection)
+    with store.writing(*locks) as connection:
+        erased = _erase(connection, target, origins)
+        decisions.record(
+            connection, who, "erased", "a conversation", f"{erased.exchanges} exchanges"
         )
-        with_text = _drop_text(connection, whole)
-        had_outcomes = outcomes.erase(connection, id, whole)
-        if not (rows or rejected or is_there or with_text or had_outcomes):
-            raise NotFound(f"no conversation or exchange has the id `{id}`, so nothing was erased")
-        # Turns may have come since the rows were looked for.
-        rows += rows_with(connection, tables.exchanges.c.conversation, whole)
-        keys = with_text | {row.key for row in rows} | set(whole)
-        insert_new(connection, tables.tombstones, [{"key": key} for key in whole])
-        update_with(connection, tables.exchanges.c.number, {r.number for r in rows}, details=None)
-        delete_with(connection, tables.rejections.c.id, rejected)
-        _drop_quotations(connection, known, keys)
-        cases = _forget_cases(connection, keys) | {
-            case for case, *origin in origins if _key_of(known, *origin) in keys
-        }
-        decisions.record(connection, who, "erased", "a conversation", f"{len(with_text)} exchanges")
-    store.compact()
-    return Erased(len(with_text), sorted(cases))
+        remember(connection, _UNCOMPACTED, 1 + int(recall(connection, _UNCOMPACTED) or 0))
+    if not compact_if_due(store, _PATIENCE_SECONDS):
+        raise Unavailable(
+            "it is erased from the tables, but its text is still in SQLite's write-ahead log, "
+            "which another process is reading; close that, and run this again"
+        )
+    return erased
 
 
-def _find(
-    connection: Connection, known: Collection[StoredSource], id: str
-) -> tuple[list[bytes], list[Any]]:
-    """The keys of what the id names, and their rows. A turn's id stands for its conversation."""
-    columns = tables.exchanges.c
-    conversations = [digest("conversation", source.namespace, id) for source in known]
-    exchanges = [digest("exchange", source.namespace, id) for source in known]
-    rows = list(rows_with(connection, columns.conversation, conversations))
-    # This is a scan, which is why it comes before the locks are taken.
-    named = list(rows_with(connection, columns.key, exchanges))
-    named += rows_with(connection, tables.texts.c.key, exchanges, columns=["key", "conversation"])
-    turns = {row.key: row.conversation for row in named if row.conversation}
-    is_conversation = rows or any(rows_with(connection, tables.texts.c.conversation, conversations))
-    alone = [key for key in exchanges if key not in turns]
-    rows += [row for row in named if row.key in alone and "number" in row._fields]
-    return [*conversations, *alone, *([] if is_conversation else set(turns.values()))], rows
+def compact_if_due(store: Store, patience: float) -> bool:
+    """Finish what an erasure began, even one that was killed. Return whether none is unfinished."""
+    with store.reading() as connection:
+        if not (erasures := recall(connection, _UNCOMPACTED)):
+            return True
+    if not store.compact(patience):
+        return False
+    with store.writing() as connection:
+        delete_with(connection, tables.meta.c.name, [_UNCOMPACTED], tables.meta.c.value == erasures)
+    return True
 
 
-def _drop_text(connection: Connection, whole: list[bytes]) -> set[bytes]:
-    """Returns the keys of the exchanges that had any."""
-    keys = {row.key for row in rows_with(connection, tables.kept_turns.c.conversation, whole)}
-    kept.drop(connection, whole)
-    keys |= labels.erase(connection, whole, whole)
-    texts = tables.texts
-    ours = sa.or_(texts.c.conversation.in_(whole), texts.c.key.in_(whole))
-    keys.update(connection.scalars(sa.delete(texts).where(ours).returning(texts.c.key)))
-    drop_what_needs_text(connection, keys)
-    held = rows_with(connection, tables.held_turns.c.conversation, whole)
-    pending_turns.drop(connection, [turn.key for turn in held])
-    for column in _BY_CONVERSATION:
-        delete_with(connection, column, whole)
-    return keys
-
-
-def _rejections_naming(connection: Connection, id: str) -> list[int]:
-    """Rejections with `id` as an id's value, or anywhere if it is too long to match by chance."""
-    spelt = "|".join({re.escape(id), re.escape(jsontext.dumps(id)[1:-1])})
-    as_a_value = (
-        rf"""(?i:id|session|conversation|thread)\\?"\s*:\s*\\?"?(?:{spelt})\\?(?:"|\s*[,}}])"""
+def _erase(
+    connection: Connection, target: Target, origins: Iterable[tuple[str, str, str]]
+) -> Erased:
+    parts = rows_with(
+        connection, tables.conversations.c.owner, target.conversations, columns=["key"]
     )
-    anywhere = rf"|(?<![\w-])(?:{spelt})(?![\w-])" if len(id) >= _TOO_LONG_FOR_CHANCE else ""
-    rows = connection.execute(sa.select(*tables.rejections.c["id", "excerpt"]))
-    return [row.id for row in rows if id and re.search(as_a_value + anywhere, row.excerpt)]
+    conversations = target.conversations | {part.key for part in parts}
+    rows = [
+        row for each in exchanges.all_rows_of(connection, conversations).values() for row in each
+    ]
+    keys, with_text = {row.key for row in rows} | conversations, 0
+    for conversation in shelf_in(connection).each_whole(conversations):
+        keys.update(nodes := conversation.by_row())
+        with_text += sum(map(conversation.has_text, nodes.values()))
+    details = [unpacked_details(row.details) for row in rows if row.details]
+    ids = target.ids | {each.id for each in details}
+
+    tombstones.add(connection, conversations | target.lookalikes, target.said)
+    _erase_texts(connection, conversations)
+    exchanges.erase_details(connection, rows)
+    label_erasure.erase_values(connection, rows)
+    cases = _forget_cases(connection, keys)
+    known = sources.by_name(connection)
+    for case, source, id in origins:
+        if source in target.sources and id in ids and not _is_shared(connection, known[source], id):
+            cases.add(case)
+    _erase_by_policy(connection, {"conversation": conversations, "exchange": keys})
+    kept_exchanges.drop_dependents(connection, keys)
+    search.drop(connection, conversations)
+    outcomes.erase(connection, target.ids, keys | target.lookalikes)
+    _erase_rejections(connection, target)
+    _erase_quotations(connection, keys)
+    return Erased(with_text, sorted(cases))
 
 
-def _drop_quotations(
-    connection: Connection, known: dict[str, StoredSource], keys: set[bytes]
-) -> None:
-    """Metrics' errors and people's words may quote an exchange."""
-    errors = tables.last_errors.c
+def _is_shared(connection: Connection, source: StoredSource, id: str) -> bool:
+    """Whether an exchange that is not erased has this id too, so that a case may be that one's."""
+    plain = plain_key(source.namespace, id)
+    rows = exchanges.with_plain_keys(connection, source.namespace, {plain})[plain]
+    return any(row.details for row in rows)
+
+
+def _erase_texts(connection: Connection, conversations: set[bytes]) -> None:
+    """Their outlines stay, so that no turn counts twice, but with no hash of a text."""
+    shelf = shelf_in(connection)
+    text_retention.drop_all(connection, conversations)
+    shelf.put_outlines(
+        (key, row.version + 1, without_trace(key, decode_outline(row.outline)).encoded())
+        for key, row in shelf.conversations(conversations).items()
+    )
+    waiting = list(rows_with(connection, tables.waiting_conversations.c.key, conversations))
+    delete_with(connection, tables.waiting_conversations.c.key, conversations)
+    turns = {row.turn for row in rows_with(connection, tables.pieces.c.conversation, conversations)}
+    unjoined = list(rows_with(connection, tables.pieced_turns.c.key, turns))
+    tombstones.close_turns(connection, turns)
+    for source in sources.by_name(connection).values():  # what waited still needs an outcome
+        records = sum(row.held_records for row in waiting if row.lane == source.namespace)
+        records += sum(row.records for row in unjoined if row.lane == source.namespace)
+        sources.add_counts(connection, source.name, {"filtered": records})
+
+
+def _erase_by_policy(connection: Connection, keys: dict[str, set[bytes]]) -> None:
+    for table, policy in tables_with(ErasedWith):
+        column = table.c[policy.column]
+        if policy.blank:
+            update_with(connection, column, keys[policy.subject], **policy.blank)
+        else:
+            delete_with(connection, column, keys[policy.subject])
+
+
+def _erase_rejections(connection: Connection, target: Target) -> None:
+    rejections = tables.rejections.c
+    rows = connection.execute(
+        sa.select(tables.rejections).where(rejections.source.in_(target.sources))
+    )
+    delete_with(
+        connection, rejections.id, [row.id for row in rows.all() if _may_be_about(row, target.ids)]
+    )
+
+
+def _may_be_about(rejection: Any, ids: Collection[str]) -> bool:
+    if rejection.mentions is None and len(rejection.excerpt) >= _EXCERPT_CHARACTERS:
+        return True  # an older release noted no ids, and the excerpt may stop short of this one
+    return any(names_the_id(rejection, id) for id in ids)
+
+
+def _erase_quotations(connection: Connection, keys: set[bytes]) -> None:
+    """People's words about an exchange may quote it."""
     log = tables.decisions.c
-    for row in connection.execute(sa.select(tables.last_errors)).all():
-        if _key_of(known, row.source, row.exchange_id) in keys:
-            delete_with(
-                connection, errors.exchange_id, [row.exchange_id], errors.source == row.source
-            )
     has_members = sa.exists().where(tables.failures.c.theme == tables.themes.c.id)
-    emptied = sa.select(tables.themes.c.id).where(tables.themes.c.example.in_(keys), ~has_members)
-    ids = connection.scalars(emptied).all()
+    emptied = rows_with(connection, tables.themes.c.example, keys, ~has_members, columns=["id"])
+    ids = [theme.id for theme in emptied]
     update_with(connection, tables.themes.c.id, ids, title=None)
     subjects = [*map(short_id, keys), *(f"t{id}" for id in ids)]
     update_with(
@@ -182,9 +192,4 @@ def _forget_cases(connection: Connection, keys: set[bytes]) -> set[str]:
     """Returns those that have reached a file or a branch."""
     cases = tables.cases.c
     delete_with(connection, cases.key, keys, cases.state == "to push")
-    update_with(connection, cases.key, keys, yaml=None, warning=None)
     return {case.id for case in rows_with(connection, cases.key, keys)}
-
-
-def _key_of(known: dict[str, StoredSource], source: str, exchange_id: str) -> bytes:
-    return digest("exchange", known[source].namespace if source in known else source, exchange_id)

@@ -1,28 +1,36 @@
-"""Read and write exchanges' rows. The sums, the kept text and the inbox follow each change."""
+"""Read and write exchanges' rows. The sums, the kept exchanges and the inbox follow each change."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from itertools import chain
 from typing import Any
 
 import sqlalchemy as sa
 
-from evaltap import jsontext
+from evaltap_service.conversations.keys import plain_key
 from evaltap_service.model import clock
-from evaltap_service.model.rows import ExchangeRow, Grading, RowVerdict
+from evaltap_service.model.outcomes import PREFIX
+from evaltap_service.model.rows import ExchangeRow, Grading, RowVerdict, unpacked_details
+from evaltap_service.model.sums import Sums
 from evaltap_service.model.tasks import GradedExchange
-from evaltap_service.store import failures, outcomes, sinks, sources, tables
-from evaltap_service.store.activity import ActivitySums
-from evaltap_service.store.database import Connection, insert_new, metric_names, rows_with, upsert
-from evaltap_service.store.rollups import Rollups
+from evaltap_service.store import outcomes, rollups, sinks, sources, tables
+from evaltap_service.store.database import (
+    Connection,
+    insert_new,
+    metric_names,
+    rows_with,
+    update_with,
+    upsert,
+)
+from evaltap_service.store.kept_exchanges import KeptChanges
 from evaltap_service.store.slices import Slots
 from evaltap_service.store.tables import exchanges, rowless_ids
-from evaltap_service.store.usage import UsageSums
 
 _UPDATE = sa.update(exchanges).where(exchanges.c.number == sa.bindparam("row"))
 
 
 def id_hash(key: bytes) -> int:
-    """What the index of ids holds. A short one keeps it small; the row's key settles a tie."""
+    """What the index of ids holds, from an id's plain key. A short one keeps the index small."""
     return int.from_bytes(key[:6], signed=True)
 
 
@@ -32,211 +40,264 @@ class ExchangeWriter:
     def __init__(self, connection: Connection, source: str) -> None:
         self.connection, self.source = connection, sources.find(connection, source)
         self.metric_names = metric_names(connection)
-        self.earlier: dict[bytes, ExchangeRow] = {}
-        """What `load` found. Those with no `number` are known by their id alone."""
+        self.rows: dict[bytes, dict[bytes, ExchangeRow]] = {}
+        """Of each conversation that has been loaded, by their keys."""
+        self.kept = KeptChanges(self.metric_names)
+        self.added = self.withdrawn = 0
+        self._rowless: dict[bytes, Any] = {}
+        self._before = Sums()
         self._changed: dict[bytes, ExchangeRow] = {}
-        self._rollups, self._slots = Rollups(), Slots(connection, source)
-        self._usage, self._activity = UsageSums(), ActivitySums()
+        self._slots = Slots(connection, source)
         self._given: Counter[tuple[int, str]] = Counter()
-        self._texts: dict[bytes, GradedExchange] = {}
-        self._reasons: dict[tuple[bytes, int], tuple[GradedExchange, RowVerdict, str]] = {}
-        self._withdrawn: set[tuple[bytes, str]] = set()
-        self._errors: dict[int, tuple[str, str]] = {}
+        self._errors: dict[int, tuple[GradedExchange, str]] = {}
         self._for_sinks: set[tuple[int, int]] = set()
 
-    def load(self, keys: Iterable[bytes]) -> None:
-        wanted = set(keys) - self.earlier.keys()
-        for r in rows_with(self.connection, exchanges.c.id_hash, sorted({*map(id_hash, wanted)})):
-            if r.key in wanted:
-                self.earlier[r.key] = _row(r)
-        if self.connection.scalar(sa.select(rowless_ids.c.key).limit(1)):
-            for r in rows_with(self.connection, rowless_ids.c.key, wanted - self.earlier.keys()):
-                grading = Grading(swept=r.swept, final=frozenset(map(int, r.metric_ids.split())))
-                self.earlier[r.key] = ExchangeRow(r.key, r.time, None, b"", grading)
+    def load(self, conversations: Iterable[bytes], keys: Iterable[bytes] = ()) -> None:
+        """`keys` are looked for among those that are in the sums but have no row."""
+        wanted = set(conversations) - self.rows.keys()
+        self.rows |= {key: {} for key in wanted}
+        for key, rows in all_rows_of(self.connection, wanted).items():
+            self.rows[key] = {row.key: row for row in rows}
+            self._before.add(rows)
+        self._rowless |= rowless_among(self.connection, chain(keys, wanted))
+
+    def final_for(self, key: bytes) -> frozenset[int]:
+        """The metric versions whose verdicts under this key are only in the sums."""
+        known = self._rowless.get(key)
+        return frozenset(map(int, known.metric_ids.split())) if known else frozenset()
 
     def expect(self, arrivals: Iterable[GradedExchange]) -> None:
-        """Those that are about to be added, after `load`."""
-        self._slots.admit(Counter(x.slices for x in arrivals if x.key not in self.earlier))
+        """The exchanges that are about to be added, after `load`."""
+        new = (x for x in arrivals if x.details and not (x.had_a_row or x.is_conclusion))
+        self._slots.admit(Counter(x.slices for x in new))
 
-    def row_for(self, x: GradedExchange, probability: float = 1) -> ExchangeRow:
-        """The row to change, for a key that has been loaded. A new one is counted as traffic."""
-        earlier = self.earlier.get(x.key)
-        row = self._changed.get(x.key) or earlier
-        if row is None or (row is earlier and row.number is None):
-            grading = earlier.grading if earlier else Grading(swept=False)
-            grading.slices, grading.probability = self._slots.assign(x.slices), probability
-            row = ExchangeRow(x.key, x.time, x.conversation, x.details, grading)
-            if not earlier:
-                self._rollups.count_exchange(row, +1)
-                self._activity.count(x)
-                if x.measured:
-                    self._usage.count(x.time, grading.slices, x.measured)
-        self._changed[x.key] = row
+    def row_for(self, x: GradedExchange, probability: float = 1) -> ExchangeRow | None:
+        """The row to change, made if need be. None if it has been counted, and then forgotten."""
+        rows = self.rows[x.conversation]
+        if (row := rows.get(x.key)) and not row.grading.is_withdrawn:
+            return row
+        rowless = self._rowless.get(x.key) if self._rowless else None
+        if x.had_a_row and not rowless:
+            return None
+        grading = Grading(self._slots.assign(x.slices), {}, False, probability)
+        number = row.number if row else None
+        row = ExchangeRow(
+            x.key, x.time, x.conversation, x.details, grading, self._id_hash(x), number
+        )
+        if rowless:
+            row.time, grading.swept, grading.final = (
+                rowless.time,
+                rowless.swept,
+                self.final_for(x.key),
+            )
+            self._before.add([row])
+        else:
+            grading.basis, grading.calls, grading.measured = x.basis, x.calls, x.measured
+            self.added += 1
+        rows[x.key] = self._changed[x.key] = row
         return row
 
-    def set_probability(self, row: ExchangeRow, probability: float) -> None:
-        self._rollups.count_exchange(row, -1)
-        row.grading.probability = probability
-        self._rollups.count_exchange(row, +1)
+    def note_change(self, row: ExchangeRow) -> None:
+        self._changed[row.key] = row
 
-    def keep_text(self, x: GradedExchange) -> None:
-        """Reasons are kept only beside a text."""
-        self._texts[x.key] = x
+    def describe(self, row: ExchangeRow, x: GradedExchange) -> None:
+        """Make the row say what a new reading of its exchange does."""
+        grading = row.grading
+        grading.basis, self._changed[row.key] = x.basis, row
+        if not x.details:
+            return
+        if grading.calls is not None:
+            grading.calls, grading.measured = x.calls, x.measured
+        if (row.details, row.time) != (x.details, x.time):
+            if (
+                row.details
+                and unpacked_details(row.details).labels != unpacked_details(x.details).labels
+            ):
+                grading.slices = self._slots.assign(x.slices)
+            row.details, row.time, row.id_hash = x.details, x.time, self._id_hash(x)
+            self.kept.describe(x)
+            for metric_id in grading.verdicts:
+                self._tell_sinks(row, metric_id)
+
+    def move(self, moves: Mapping[bytes, tuple[bytes, bytes]]) -> None:
+        """By the key of each row: the conversation that it was in, and the one that it is in."""
+        self.load(conversation for ends in moves.values() for conversation in ends)
+        for key, (old, new) in moves.items():
+            if row := self.rows[old].pop(key, None):
+                row.conversation = new
+                self.rows[new][key] = self._changed[key] = row
+                self.kept.move(key, new)
 
     def set_verdict(
         self,
+        row: ExchangeRow,
         x: GradedExchange,
         metric_id: int,
         verdict: RowVerdict,
         reason: str | None,
         replaced: RowVerdict | None = None,
     ) -> None:
-        """After `row_for`. `replaced` is a verdict that was taken from another row for this one."""
-        row = self._changed[x.key]
-        if old := row.grading.verdicts.get(metric_id):
-            self._rollups.count(row, metric_id, replaced := old, -1)
-        row.grading.verdicts[metric_id] = verdict
-        if row.number is not None and verdict != old:
-            self._for_sinks.add((row.number, metric_id))
-        self._rollups.count(row, metric_id, verdict, +1)
+        """`replaced` is a verdict that was removed to make way for this one."""
+        verdicts = row.grading.verdicts
+        if row.number is not None:
+            old, self._changed[row.key] = verdicts.get(metric_id), row
+            replaced = old or replaced
+            if verdict != old:
+                self._tell_sinks(row, metric_id)
+        verdicts[metric_id] = verdict
         if not replaced or replaced.outcome != verdict.outcome:
             self._given[metric_id, verdict.outcome] += 1
         if reason is not None and row.details:
             if verdict.outcome == "error":
-                self._errors[metric_id] = x.id, reason
-            if x.body or x.key in self.earlier:
-                self._reasons[x.key, metric_id] = x, verdict, reason
+                self._errors[metric_id] = x, reason
+            if x.gist or x.had_a_row or x.is_conclusion:
+                self.kept.give_reason(x, metric_id, verdict, reason)
 
     def set_outcome(self, turns: list[ExchangeRow], metric_id: int, is_bad: bool) -> None:
         """As a verdict on the conversation's first turn, from which its rates and alarms follow."""
-        row = next((row for row in turns if metric_id in row.grading.verdicts), turns[0])
+        row, *others = [row for row in turns if metric_id in row.grading.verdicts] or turns[:1]
         verdict = RowVerdict.of(
             "fail" if is_bad else "pass", float(not is_bad), row.grading.probability, True
         )
-        if (old := row.grading.verdicts.get(metric_id)) == verdict:
-            return
-        if old:
-            self._rollups.count(row, metric_id, old, -1)
-        row.grading.verdicts[metric_id], self._changed[row.key] = verdict, row
-        self._rollups.count(row, metric_id, verdict, +1)
+        if row.grading.verdicts.get(metric_id) != verdict:
+            row.grading.verdicts[metric_id], self._changed[row.key] = verdict, row
+        for other in others:  # they had been conversations of their own
+            del other.grading.verdicts[metric_id]
+            self._changed[other.key] = other
 
-    def remove_verdict(self, row: ExchangeRow, metric_id: int) -> RowVerdict | None:
-        self._withdrawn.add((row.key, self.metric_names[metric_id]))
-        if old := row.grading.verdicts.pop(metric_id, None):
-            self._rollups.count(row, metric_id, old, -1)
-            self._changed[row.key] = row
-            if row.number is not None:
-                self._for_sinks.add((row.number, metric_id))
-        return old
+    def remove_verdict(self, row: ExchangeRow, metric_id: int) -> RowVerdict:
+        self.kept.withdraw(row.key, metric_id)
+        self._changed[row.key] = row
+        if not self.metric_names[metric_id].startswith(PREFIX):
+            self._tell_sinks(row, metric_id)
+        return row.grading.verdicts.pop(metric_id)
+
+    def withdraw(self, row: ExchangeRow) -> None:
+        for metric_id in list(row.grading.verdicts):
+            self.remove_verdict(row, metric_id)
+        row.grading.is_withdrawn, self._changed[row.key] = True, row
+        self.kept.forget(row.key)
+        self.withdrawn += 1
 
     def write(self) -> None:
         connection, source, now = self.connection, self.source.name, clock.now()
-        self._activity.write(connection, source)
         self._write_rows(now)
         sinks.note_changes(connection, self._for_sinks)
-        changed = (key for row in self._changed.values() for key in (row.key, row.conversation))
-        outcomes.note_changes(connection, filter(None, changed))
-        self._rollups.write(connection, source)
-        self._usage.write(connection, source)
+        outcomes.note_changes(connection, self._keys_for_outcomes())
+        change = Sums()
+        for rows in self.rows.values():
+            change.add(rows.values())
+        change.subtract(self._before)
+        rollups.add(connection, source, change)
+
         given = [
             {"source": source, "metric": self.metric_names[id], "outcome": outcome, "count": n}
             for (id, outcome), n in self._given.items()
         ]
         upsert(connection, tables.verdict_counts, given, add=["count"])
         errors = [
-            {
-                "source": source,
-                "metric_id": id,
-                "exchange_id": x,
-                "reason": reason,
-                "kept_from": now,
-            }
+            {"source": source, "metric_id": id, "exchange_id": x.id, "key": x.key}
+            | {"reason": reason, "kept_from": now}
             for id, (x, reason) in self._errors.items()
         ]
         upsert(connection, tables.last_errors, errors)
-        self._write_texts(now)
+        self.kept.write(connection, source)
+
+    def _id_hash(self, x: GradedExchange) -> int:
+        return id_hash(plain_key(self.source.namespace, x.id))
+
+    def _tell_sinks(self, row: ExchangeRow, metric_id: int) -> None:
+        if row.number is not None:
+            self._for_sinks.add((row.number, metric_id))
+
+    def _keys_for_outcomes(self) -> Iterable[bytes]:
+        for row in self._changed.values():
+            yield row.conversation
+            if row.details:
+                yield plain_key(self.source.namespace, unpacked_details(row.details).id)
 
     def _write_rows(self, now: float) -> None:
         new: list[dict[str, Any]] = []
         changed: list[dict[str, Any]] = []
         for row in self._changed.values():
-            grading = row.grading.pack()
-            if row.number is not None:
-                changed.append({"row": row.number, "grading": grading})
-                continue
-            new.append(
-                {
-                    "id_hash": id_hash(row.key),
-                    "time": row.time,
-                    "arrived_at": now,
-                    "source_id": self.source.id,
-                    "key": row.key,
-                    "conversation": row.conversation,
-                    "details": row.details,
-                    "grading": grading,
-                }
-            )
+            is_alone = row.key == row.conversation and row.id_hash in (None, id_hash(row.key))
+            values = {
+                "id_hash": row.id_hash,
+                "time": row.time,
+                "conversation": None if is_alone else row.conversation,
+                "details": row.details,
+                "grading": row.grading.pack(),
+            }
+            if row.number is None:
+                values["arrived_at"], values["source_id"], values["key"] = (
+                    now,
+                    self.source.id,
+                    row.key,
+                )
+                new.append(values)
+            else:
+                changed.append(values | {"row": row.number})
         insert_new(self.connection, exchanges, new)
         if changed:
             self.connection.execute(_UPDATE, changed)
 
-    def _write_texts(self, now: float) -> None:
-        connection, source = self.connection, self.source.name
-        texts = [
-            {
-                "key": x.key,
-                "source": source,
-                "exchange_id": x.id,
-                "conversation": x.conversation,
-                "time": x.time,
-                "kept_from": now,
-                "slices": jsontext.dumps(dict(x.slices)),
-                "body": x.body,
-            }
-            for x in self._texts.values()
-        ]
-        upsert(connection, tables.texts, texts, only=["body"])
-        regraded = {key for key, _ in self._reasons if key in self.earlier} - self._texts.keys()
-        with_text = self._texts.keys() | _keys_with_text(connection, regraded)
-        reasons, failed, fine = [], [], self._withdrawn
-        for (key, id), (x, verdict, reason) in self._reasons.items():
-            if key not in with_text:
-                continue
-            said = {"outcome": verdict.outcome, "score": verdict.score, "reason": reason}
-            drawn = {"probability": verdict.probability, "base": verdict.base}
-            reasons.append({"key": key, "metric_id": id, **said, **drawn})
-            if verdict.outcome == "fail":
-                failed.append((x, self.metric_names[id], reason, verdict.weight))
-                fine.discard((key, self.metric_names[id]))
-            elif verdict.outcome != "error" and key in self.earlier:
-                fine.add((key, self.metric_names[id]))
-        upsert(connection, tables.verdicts, reasons)
-        failures.add(connection, source, failed)
-        failures.withdraw(connection, fine)
+
+def turns_of(
+    connection: Connection, keys: Collection[bytes], *, named: bool = False
+) -> dict[bytes, list[ExchangeRow]]:
+    """The rows of each conversation, in order. `named` says that none is a lone exchange."""
+    found = {key: in_order(rows) for key, rows in all_rows_of(connection, keys, named).items()}
+    return {key: rows for key, rows in found.items() if rows}
 
 
-def _keys_with_text(connection: Connection, keys: Collection[bytes]) -> set[bytes]:
-    return {r.key for r in rows_with(connection, tables.texts.c.key, keys, columns=["key"])}
+def in_order(rows: Iterable[ExchangeRow]) -> list[ExchangeRow]:
+    return sorted((row for row in rows if not row.grading.is_withdrawn), key=lambda row: row.time)
 
 
-def turns_of(connection: Connection, keys: Collection[bytes]) -> dict[bytes, list[ExchangeRow]]:
-    """The rows of each conversation, in order. An exchange that has none counts as one."""
-    found: dict[bytes, list[ExchangeRow]] = defaultdict(list)
-    for row in map(_row, rows_with(connection, exchanges.c.conversation, keys)):
-        found[row.conversation or b""].append(row)
-    for row in with_keys(connection, set(keys) - found.keys()):
-        if not row.conversation:
-            found[row.key].append(row)
-    return {key: sorted(rows, key=lambda r: (r.time, r.number)) for key, rows in found.items()}
+def with_plain_keys(
+    connection: Connection, namespace: str, keys: Collection[bytes], *conditions: Any
+) -> dict[bytes, list[ExchangeRow]]:
+    """The rows whose ids have these plain keys, as long as ids are kept. An id may have many."""
+    found = defaultdict(list)
+    hashes = sorted(set(map(id_hash, keys)))
+    for row in map(_row, rows_with(connection, exchanges.c.id_hash, hashes, *conditions)):
+        key = plain_key(namespace, unpacked_details(row.details).id) if row.details else row.key
+        if key in keys and not row.grading.is_withdrawn:
+            found[key].append(row)
+    return found
 
 
-def with_keys(connection: Connection, keys: set[bytes]) -> list[ExchangeRow]:
-    """Of those whose ids have not passed their retention."""
-    rows = rows_with(connection, exchanges.c.id_hash, sorted(set(map(id_hash, keys))))
-    return [_row(row) for row in rows if row.key in keys]
+def rowless_among(connection: Connection, keys: Iterable[bytes]) -> dict[bytes, Any]:
+    """The exchanges that are in the sums but have no row. Few stores have any."""
+    if not connection.scalar(sa.select(rowless_ids.c.key).limit(1)):
+        return {}
+    return {row.key: row for row in rows_with(connection, rowless_ids.c.key, set(keys))}
 
 
-def _row(r: Any) -> ExchangeRow:
+def erase_details(connection: Connection, rows: Iterable[Any]) -> None:
+    update_with(connection, exchanges.c.number, [row.number for row in rows], details=None)
+
+
+def all_rows_of(
+    connection: Connection, keys: Collection[bytes], named: bool = False
+) -> dict[bytes, list[ExchangeRow]]:
+    """With those that have been withdrawn, in order of arrival."""
+    stored = list(rows_with(connection, exchanges.c.conversation, keys))
+    hashes, is_alone = (
+        [] if named else sorted(set(map(id_hash, keys))),
+        exchanges.c.conversation.is_(None),
+    )
+    stored += (
+        r for r in rows_with(connection, exchanges.c.id_hash, hashes, is_alone) if r.key in keys
+    )
+    found = defaultdict(list)
+    for row in map(_row, sorted(stored)):
+        found[row.conversation].append(row)
+    return dict(found)
+
+
+def _row(stored: Any) -> ExchangeRow:
+    number, hashed_id, time, _, _, key, conversation, details, grading = stored
     return ExchangeRow(
-        r.key, r.time, r.conversation, r.details, Grading.unpack(r.grading), r.number
+        key, time, conversation or key, details, Grading.unpack(grading), hashed_id, number
     )

@@ -13,7 +13,7 @@ from evaltap_service.model.errors import NotFound
 from evaltap_service.store import search
 from evaltap_service.store.candidates import has_label, short_id
 from evaltap_service.store.database import Connection, rows_with
-from evaltap_service.store.tables import failures, sources, texts, themes
+from evaltap_service.store.tables import failures, kept_exchanges, sources, themes
 from evaltap_service.store.totals import traffic
 
 WEEK = 7 * 86400
@@ -149,7 +149,7 @@ def members(connection: Connection, theme: int, view: View, limit: int) -> list[
     query = sa.select(failures).where(failures.c.theme == theme, *view.conditions(connection))
     query = query.where(failures.c.time >= view.since, failures.c.time < view.until)
     rows = connection.execute(query.order_by(failures.c.time.desc()).limit(10 * limit))
-    first = {row.conversation or row.key: row for row in rows}
+    first = {row.conversation: row for row in rows}
     return list(first.values())[:limit]
 
 
@@ -217,9 +217,9 @@ def _example(connection: Connection, typical: Any, view: View, newest: float) ->
 
 def _first_of_its_conversation(connection: Connection, member: Any) -> bytes:
     """The key of the first failure of that theme there: later ones follow from it."""
-    if not member.conversation:
-        return bytes(member.key)
-    siblings = sa.select(texts.c.key).where(texts.c.conversation == member.conversation)
+    siblings = sa.select(kept_exchanges.c.key).where(
+        kept_exchanges.c.conversation == member.conversation
+    )
     query = sa.select(failures).where(failures.c.key.in_(siblings)).order_by(failures.c.time)
     rows = connection.execute(query).all()
     return next(bytes(row.key) for row in rows if row.theme == member.theme)

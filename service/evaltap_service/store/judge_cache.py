@@ -3,8 +3,8 @@
 from evaltap.verdict import Verdict
 from evaltap_service.model import clock
 from evaltap_service.model.tasks import verdict_of
-from evaltap_service.store.database import Connection, rows_with, upsert
-from evaltap_service.store.tables import judge_cache
+from evaltap_service.store.database import Connection, rows_with, upsert, values_among
+from evaltap_service.store.tables import judge_cache, kept_exchanges
 
 
 def find(connection: Connection, question: bytes) -> Verdict | None:
@@ -13,6 +13,9 @@ def find(connection: Connection, question: bytes) -> Verdict | None:
 
 
 def add(connection: Connection, question: bytes, exchange: bytes, verdict: Verdict) -> None:
+    """Not if the exchange was erased while the judge thought: the reason may quote it."""
+    if not values_among(connection, kept_exchanges.c.key, [exchange]):
+        return
     said = {"outcome": verdict.outcome, "score": verdict.score, "reason": verdict.reason}
     row = {"key": question, "exchange": exchange, "kept_from": clock.now(), **said}
     upsert(connection, judge_cache, [row])

@@ -13,7 +13,7 @@ from evaltap_service.model import clock
 from evaltap_service.model.tasks import GradedExchange, Sample, verdict_of
 from evaltap_service.store.database import Connection, delete_with, rows_with, upsert
 from evaltap_service.store.tables import judge_queue as queue
-from evaltap_service.store.tables import judge_troubles, metric_versions, texts, verdicts
+from evaltap_service.store.tables import judge_troubles, kept_exchanges, metric_versions, verdicts
 
 LEASE_SECONDS = 10
 """Claimed work is renewed while it runs, so after a crash it is free again this soon."""
@@ -35,6 +35,8 @@ class Job:
     failed_at: float | None
     answer: Verdict | None
     """The verdict that it has already, if only its weight is to change."""
+    queued_at: float
+    """Tells it from the work that takes its place if the exchange changes while a judge has it."""
 
 
 def enqueue(
@@ -74,9 +76,9 @@ def claim(
     now = clock.now()
     its_answer = verdicts.c.key == queue.c.key, verdicts.c.metric_id == queue.c.metric_id
     query = (
-        sa.select(queue, *texts.c["exchange_id", "time", "conversation", "slices", "body"])
+        sa.select(queue, *kept_exchanges.c["exchange_id", "time", "conversation", "slices"])
         .add_columns(*verdicts.c["outcome", "score", "reason"])
-        .join_from(queue, texts, texts.c.key == queue.c.key)
+        .join_from(queue, kept_exchanges, kept_exchanges.c.key == queue.c.key)
         .outerjoin(verdicts, sa.and_(queue.c.answered, *its_answer))
         .where(queue.c.metric_id.in_(metric_ids), queue.c.not_before <= now)
         .where(queue.c.admitted if admitted_only else sa.true())
@@ -90,11 +92,19 @@ def claim(
 
 
 def _job(row: Any) -> Job:
-    x = GradedExchange(row.key, row.exchange_id, row.time, row.conversation, [], [], None, b"")
+    x = GradedExchange(row.key, row.conversation, row.exchange_id, row.time, [], had_a_row=True)
     x.slices = tuple(jsontext.loads(row.slices).items())
-    x.body = row.body
     answer = verdict_of(("", row.outcome, row.score, row.reason)) if row.outcome else None
-    return Job(x, row.source, row.metric_id, row.attempts, row.strikes, row.failed_at, answer)
+    return Job(
+        x,
+        row.source,
+        row.metric_id,
+        row.attempts,
+        row.strikes,
+        row.failed_at,
+        answer,
+        row.queued_at,
+    )
 
 
 def reschedule(
@@ -130,6 +140,10 @@ def cancel(connection: Connection, work: Collection[tuple[bytes, int]]) -> None:
         delete_with(connection, queue.c.key, keys, queue.c.metric_id == metric_id)
 
 
+def cancel_all(connection: Connection, keys: Collection[bytes]) -> None:
+    delete_with(connection, queue.c.key, keys)
+
+
 def waiting(connection: Connection, metric_ids: Collection[int]) -> dict[int, int]:
     query = sa.select(queue.c.metric_id, sa.func.count()).where(queue.c.metric_id.in_(metric_ids))
     return dict(connection.execute(query.group_by(queue.c.metric_id)).all())
@@ -137,8 +151,10 @@ def waiting(connection: Connection, metric_ids: Collection[int]) -> dict[int, in
 
 def has_work_before(connection: Connection, metric_ids: Collection[int], time: float) -> bool:
     """Whether any exchange from before that time is waiting."""
-    query = sa.select(queue.c.key).join_from(queue, texts, texts.c.key == queue.c.key)
-    query = query.where(queue.c.metric_id.in_(metric_ids), texts.c.time < time)
+    query = sa.select(queue.c.key).join_from(
+        queue, kept_exchanges, kept_exchanges.c.key == queue.c.key
+    )
+    query = query.where(queue.c.metric_id.in_(metric_ids), kept_exchanges.c.time < time)
     return connection.scalar(query.limit(1)) is not None
 
 
@@ -177,9 +193,9 @@ def troubles(connection: Connection) -> dict[int, Trouble]:
 
 
 def _among(jobs: Collection[Job]) -> sa.ColumnElement[bool]:
-    pairs = [(job.exchange.key, job.metric_id) for job in jobs]
-    # SQLite uses no index for the pairs alone.
+    ours = [(job.exchange.key, job.metric_id, job.queued_at) for job in jobs]
+    # SQLite uses no index for the tuples alone.
     return sa.and_(
-        queue.c.key.in_({key for key, _ in pairs}),
-        sa.tuple_(queue.c.key, queue.c.metric_id).in_(pairs),
+        queue.c.key.in_({key for key, *_ in ours}),
+        sa.tuple_(queue.c.key, queue.c.metric_id, queue.c.queued_at).in_(ours),
     )

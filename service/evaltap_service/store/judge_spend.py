@@ -7,8 +7,8 @@ import sqlalchemy as sa
 
 from evaltap_service.config.settings import JudgeSettings
 from evaltap_service.model.clock import DAY, HOUR
+from evaltap_service.store.activity import ALL_TIME
 from evaltap_service.store.database import Connection, recall, remember, upsert
-from evaltap_service.store.rollups import ALL_TIME
 from evaltap_service.store.tables import judge_hours as hours
 
 LOCK = "judges"

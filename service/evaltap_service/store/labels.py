@@ -7,27 +7,36 @@ import sqlalchemy as sa
 
 from evaltap.judging.calibration import Labelled
 from evaltap.verdict import Outcome
+from evaltap_service.conversations.keys import plain_key
 from evaltap_service.model import clock
 from evaltap_service.store import judge_spend
-from evaltap_service.store.database import Connection, delete_with, insert_new, rows_with
+from evaltap_service.store.database import Connection, insert_new, rows_with
+from evaltap_service.store.exchanges import with_plain_keys
+from evaltap_service.store.sources import StoredSource
 from evaltap_service.store.tables import audit_labels as labels
-from evaltap_service.store.tables import label_log, metric_versions, regrades, texts, verdicts
+from evaltap_service.store.tables import (
+    kept_exchanges,
+    label_log,
+    metric_versions,
+    regrades,
+    verdicts,
+)
 
 LOCK = judge_spend.LOCK
-"""Erasure holds this one too, so a label cannot copy text that is being erased."""
-
-_SMALL = [column for column in labels.c if column.name != "body"]
+"""Erasure holds this one too, so a label cannot keep text that is being erased or pruned."""
 
 
 def _judged(metric_id: int, *columns: Any) -> sa.Select[Any]:
     graded = verdicts.c.metric_id == metric_id, verdicts.c.outcome.in_(("pass", "fail"))
     return (
-        sa.select(*columns).join_from(texts, verdicts, texts.c.key == verdicts.c.key).where(*graded)
+        sa.select(*columns)
+        .join_from(kept_exchanges, verdicts, kept_exchanges.c.key == verdicts.c.key)
+        .where(*graded)
     )
 
 
 def newest_judged(connection: Connection, metric_id: int) -> float | None:
-    newest: float | None = connection.scalar(_judged(metric_id, sa.func.max(texts.c.time)))
+    newest: float | None = connection.scalar(_judged(metric_id, sa.func.max(kept_exchanges.c.time)))
     return newest
 
 
@@ -46,13 +55,13 @@ def unlabelled(
     Those that were picked by hand can still be drawn, or the sample would lack their kind.
     """
     drawn = sa.exists().where(
-        labels.c.key == texts.c.key,
+        labels.c.key == kept_exchanges.c.key,
         labels.c.metric == metric,
         labels.c.random,
         _has_label(labels.c.key, metric),
     )
-    query = _judged(metric_id, texts).where(texts.c.time >= since, ~drawn)
-    return list(connection.execute(query.order_by(texts.c.key).limit(limit)))
+    query = _judged(metric_id, kept_exchanges).where(kept_exchanges.c.time >= since, ~drawn)
+    return list(connection.execute(query.order_by(kept_exchanges.c.key).limit(limit)))
 
 
 def labelled_by_others(connection: Connection, metric: str, who: str, limit: int) -> list[Any]:
@@ -69,19 +78,33 @@ def exchanges(connection: Connection, metric: str, keys: Collection[bytes]) -> d
     return {row.key: row for row in found}
 
 
+def keys_with_id(connection: Connection, source: StoredSource, id: str) -> set[bytes]:
+    """Of the source's exchanges that have this id, and may be kept or labelled."""
+    same = labels.c.source == source.name, labels.c.exchange_id == id
+    plain = plain_key(source.namespace, id)
+    rows = with_plain_keys(connection, source.namespace, {plain})[plain]
+    return {
+        plain,
+        *(row.key for row in rows),
+        *connection.scalars(sa.select(labels.c.key).where(*same)),
+    }
+
+
 def can_label(connection: Connection, key: bytes, metric: str, metric_id: int) -> bool:
     kept = sa.select(labels.c.key).where(labels.c.key == key, labels.c.metric == metric)
-    judged = _judged(metric_id, texts.c.key).where(texts.c.key == key)
+    judged = _judged(metric_id, kept_exchanges.c.key).where(kept_exchanges.c.key == key)
     return bool(connection.scalar(kept) or connection.scalar(judged))
 
 
 def keep(connection: Connection, key: bytes, metric: str, metric_id: int, random: bool) -> None:
-    """Copy an exchange and its verdict, unless that is done, since labels outlast the text."""
+    """Note an exchange and its verdict, unless that is done. Its text then lasts as long as labels."""
     said = verdicts.c.outcome, verdicts.c.reason, verdicts.c.probability
     if row := connection.execute(
-        _judged(metric_id, texts, *said).where(texts.c.key == key)
+        _judged(metric_id, kept_exchanges, *said).where(kept_exchanges.c.key == key)
     ).first():
-        copied = {name: getattr(row, name) for name in ("source", "conversation", "time", "body")}
+        copied = {
+            name: getattr(row, name) for name in ("source", "exchange_id", "conversation", "time")
+        }
         own = {"weight": 1 / row.probability, "random": random, "kept_from": clock.now()}
         insert_new(connection, labels, [{"key": key, "metric": metric, **copied, **own}])
         graded = _grade(key, metric_id, row.outcome, row.reason)
@@ -132,14 +155,14 @@ def due_for_regrading(
     recent = sa.select(regrades.c.key).where(
         regrades.c.metric_id == metric_id, regrades.c.graded_at >= graded_before
     )
-    query = sa.select(labels.c.key, labels.c.body).where(*ours, labels.c.key.in_(newest))
+    query = sa.select(labels.c.key, labels.c.conversation).where(*ours, labels.c.key.in_(newest))
     return list(connection.execute(query.where(labels.c.key.not_in(recent))))
 
 
 def with_regrades(connection: Connection, metric: str) -> list[Any]:
     """A row for each label and each version of the judge that has graded it, oldest first."""
     query = (
-        sa.select(*_SMALL, regrades.c.first, regrades.c.latest, metric_versions.c.version)
+        sa.select(labels, regrades.c.first, regrades.c.latest, metric_versions.c.version)
         .join_from(labels, regrades, labels.c.key == regrades.c.key)
         .join(metric_versions, metric_versions.c.id == regrades.c.metric_id)
         .where(labels.c.metric == metric, metric_versions.c.name == metric)
@@ -165,23 +188,8 @@ def of_production(
     ]
 
 
-def erase(
-    connection: Connection, conversations: Collection[bytes], keys: Collection[bytes]
-) -> set[bytes]:
-    """Remove the labels of these conversations and exchanges. Returns the keys that had any."""
-    erased = {
-        row.key
-        for column, wanted in ((labels.c.conversation, conversations), (labels.c.key, keys))
-        for row in rows_with(connection, column, wanted, columns=["key"])
-    }
-    for table in (labels, label_log, regrades):
-        delete_with(connection, table.c.key, erased)
-    return erased
-
-
-def prune(connection: Connection, before: float) -> None:
-    """An exchange's labels go together, once the newest of them is old."""
-    connection.execute(sa.delete(labels).where(labels.c.kept_from < before))
+def prune(connection: Connection) -> None:
+    """An exchange's labels go together, once the newest of them has expired."""
     kept = sa.exists().where(labels.c.key == label_log.c.key, labels.c.metric == label_log.c.metric)
     connection.execute(sa.delete(label_log).where(~kept))
     connection.execute(sa.delete(regrades).where(regrades.c.key.not_in(sa.select(labels.c.key))))

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from evaltap_service.store import judge_spend
+from evaltap_service.store import judge_spend, text_retention
 from evaltap_service.store.database import Connection, delete_with, rows_with
 from evaltap_service.store.judge_queue import Priority
 from evaltap_service.store.tables import judge_queue as queue
-from evaltap_service.store.tables import texts, verdicts
+from evaltap_service.store.tables import kept_exchanges, verdicts
 
 _IS_LIVE = queue.c.priority == sa.literal_column(str(Priority.LIVE.value))
 
@@ -76,5 +76,8 @@ class LoadShedder:
             *rows_with(connection, queue.c.key, keys),
             *rows_with(connection, verdicts.c.key, keys, worth_keeping),
         )
-        for table in (texts, verdicts):
-            delete_with(connection, table.c.key, keys - {row.key for row in needed})
+        unneeded = keys - {row.key for row in needed}
+        kept = rows_with(connection, kept_exchanges.c.key, unneeded, columns=["conversation"])
+        text_retention.release(connection, {row.conversation for row in kept})
+        for table in (kept_exchanges, verdicts):
+            delete_with(connection, table.c.key, unneeded)

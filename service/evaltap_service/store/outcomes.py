@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from evaltap.hashing import digest
 from evaltap_service.model import clock
-from evaltap_service.model.outcomes import Outcome, subject_of
+from evaltap_service.model.outcomes import Outcome
 from evaltap_service.store import sources
 from evaltap_service.store.database import (
     Connection,
@@ -22,7 +22,7 @@ from evaltap_service.store.database import (
 )
 from evaltap_service.store.sources import StoredSource
 from evaltap_service.store.tables import outcome_links as links
-from evaltap_service.store.tables import outcome_sources, rated, tombstones
+from evaltap_service.store.tables import outcome_sources, tombstones
 from evaltap_service.store.tables import outcome_values as values
 
 LOCK = "outcomes"
@@ -97,14 +97,13 @@ def unmatched(connection: Connection) -> dict[str, int]:
     }
 
 
-def erase(connection: Connection, id: str, keys: Collection[bytes]) -> bool:
-    """Return whether there was any outcome. The rows left in `rated` hold no id or text."""
-    subjects = {subject_of(id, True), subject_of(id, False)}
-    subjects.update(link.subject for link in rows_with(connection, links.c.key, keys))
-    update_with(connection, rated.c.conversation, keys, comment="")
-    found = any(True for _ in rows_with(connection, values.c.subject, subjects))
+def erase(connection: Connection, ids: Collection[str], keys: Collection[bytes]) -> None:
+    """`ids` and `keys` are those of a conversation and its exchanges."""
+    subjects = {link.subject for link in rows_with(connection, links.c.key, keys)}
     forget(connection, subjects)
-    return found
+    for reading in readings(connection).values():
+        if any(id in reading.last_rejection for id in ids):
+            save_reading(connection, reading._replace(last_rejection=""))
 
 
 def forget(connection: Connection, subjects: Collection[bytes]) -> None:

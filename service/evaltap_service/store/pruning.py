@@ -11,7 +11,19 @@ from evaltap_service.config.settings import Retention
 from evaltap_service.model import clock
 from evaltap_service.model.clock import DAY, HOUR
 from evaltap_service.model.rows import Grading
-from evaltap_service.store import kept, labels, outcomes, pending_turns, sinks, sources, tables
+from evaltap_service.store import (
+    erasure,
+    kept,
+    kept_exchanges,
+    labels,
+    outcomes,
+    sinks,
+    sources,
+    tables,
+    text_retention,
+    time_index,
+    tombstones,
+)
 from evaltap_service.store.database import (
     Connection,
     Store,
@@ -21,11 +33,15 @@ from evaltap_service.store.database import (
     update_with,
     upsert,
 )
-from evaltap_service.store.erasure import TEXT_LOCKS, drop_what_needs_text
+from evaltap_service.store.erasure import TEXT_LOCKS
 from evaltap_service.store.rollups import FINE
 from evaltap_service.store.tables import exchanges
+from evaltap_service.store.tables.policies import Expires, tables_with
+
+Also = Callable[[Connection, Sequence[Any]], None]
 
 _ROWS_AT_ONCE = 5000
+_AT_ONCE = 500
 _IDS_FORGOTTEN = "ids forgotten through"
 
 
@@ -33,9 +49,14 @@ def prune(store: Store, retention: Retention) -> None:
     pruner = _Pruner(store)
     pruner.forget_ids(retention.ids)
     pruner.drop_rows(retention.verdicts)
-    pruner.drop_text(retention)
-    pruner.drop_outcomes(retention)
+    pruner.follow_the_policies(retention)
+    history = min(retention.history, retention.text)
+    pruner.drop_pieces(history, retention.text)
+    pruner.drop_text(history, retention.text)
+    pruner.drop_outlines(retention.ids)
+    pruner.drop_delivered_cases(retention.text)
     pruner.drop_old_buckets(retention.verdicts)
+    erasure.compact_if_due(store, patience=0)
 
 
 class _Pruner:
@@ -66,9 +87,8 @@ class _Pruner:
             self._raise_horizons(connection, [(row.source, row.time) for row in rows])
 
         self._expire(tables.rowless_ids, age, ~_is_queued(tables.rowless_ids), also=forgotten)
-        self._expire(tables.conversation_sums, age)
-        self._expire(tables.conversation_verdicts, age)
-        self._expire(tables.turns, age, tables.turns.c.state != "held")
+        pieced = tables.pieced_turns
+        self._expire(pieced, age, pieced.c.held_from.is_(None), pieced.c.joined_at.is_(None))
 
     def drop_rows(self, age: float) -> None:
         for connection, old in self._old_rows(age):
@@ -86,68 +106,74 @@ class _Pruner:
                 for row in rows
                 if row.id_hash is not None
                 for grading in [Grading.unpack(row.grading)]
+                if not grading.is_withdrawn
             ]
             upsert(connection, tables.rowless_ids, ids)
             delete_with(connection, exchanges.c.number, [row.number for row in rows])
 
-    def drop_text(self, retention: Retention) -> None:
-        """From every source, and so from those that have left the config too."""
-        now = self._now
-        text = retention.text
-        history = min(retention.history, retention.text)
-        latest = tables.open_conversations
-        turns = tables.conversation_turns
-        is_open = sa.exists().where(
-            latest.c.key == turns.c.conversation, latest.c.lane == turns.c.lane
-        )
-        self._expire(tables.recent_turns, retention.history)
-        self._expire(latest, history, latest.c.graded)
-        self._expire(turns, history, ~is_open)
-        for table in (latest, turns, tables.judge_cache):
-            self._expire(table, text)
-        self._expire(tables.held_turns, text, also=self._give_up_on)
-        self._expire(
-            tables.texts, text, also=lambda c, rows: drop_what_needs_text(c, [r.key for r in rows])
-        )
-        self._expire(
-            tables.kept_conversations,
-            text,
-            also=lambda c, rows: kept.drop(c, [r.key for r in rows]),
-        )
-        with self._store.writing(labels.LOCK) as connection:
-            labels.prune(connection, now - retention.labels)
-        with self._store.writing() as connection:
-            cases = tables.cases
-            for column, age in (
-                (tables.rejections.c.time, text),
-                (tables.last_errors.c.kept_from, text),
-                (tables.slice_values.c.last_seen, 7 * DAY),
-            ):
-                connection.execute(sa.delete(column.table).where(column < now - age))
-            delivered = cases.c.state.in_(("written", "pushed")), cases.c.kept_from < now - text
-            connection.execute(sa.update(cases).where(*delivered).values(yaml=None))
+    def follow_the_policies(self, retention: Retention) -> None:
+        """In every source, and so in those that have left the config too."""
+        for table, policy in tables_with(Expires):
+            age, since = getattr(retention, policy.after), table.c[policy.since]
+            if not policy.blank:
+                self._expire(table, age, since=since, also=_CONSEQUENCES.get(table))
+                continue
+            has_text = sa.or_(*(table.c[name] != blank for name, blank in policy.blank.items()))
+            with self._writing() as connection:
+                old = sa.update(table).where(since < self._now - age, has_text)
+                connection.execute(old.values(dict(policy.blank)))
 
-    def drop_outcomes(self, retention: Retention) -> None:
-        for table in (tables.outcome_values, tables.rated):
-            old = table.c.kept_from < self._now - retention.text
-            with self._store.writing(outcomes.LOCK) as connection:
-                connection.execute(
-                    sa.update(table).where(old, table.c.comment != "").values(comment="")
-                )
-        self._expire(tables.rated, retention.verdicts)
-        self._expire(
-            tables.outcome_values,
-            retention.verdicts,
-            also=lambda c, rows: outcomes.unlink_forgotten(c, [row.subject for row in rows]),
+    def drop_pieces(self, history: float, text: float) -> None:
+        """Those of a turn that no sweep came back for still need an outcome."""
+        turns = tables.pieced_turns.c
+        unjoined = sa.and_(turns.held_from.is_not(None), turns.kept_from < self._now - text)
+        for old in (turns.joined_at < self._now - history, unjoined):
+            query = sa.select(turns.key, turns.lane, turns.records).where(old)
+            for connection, rows in self._pages(query):
+                tombstones.close_turns(connection, {row.key for row in rows})
+                self._count_as_expired(connection, [(row.lane, row.records) for row in rows])
+
+    def drop_text(self, history: float, text: float) -> None:
+        waiting = tables.waiting_conversations
+        is_abandoned = waiting.c.position < int((self._now - text) * 1e6)
+        is_abandoned &= sa.or_(waiting.c.news_at.is_(None), waiting.c.news_at < self._now - text)
+        is_abandoned &= sa.exists().where(
+            tables.conversations.c.key == waiting.c.key,
+            tables.conversations.c.held_from < self._now - text,
         )
+        for connection, rows in self._pages(sa.select(waiting).where(is_abandoned)):
+            delete_with(connection, waiting.c.key, {row.key for row in rows}, is_abandoned)
+            self._count_as_expired(connection, [(row.lane, row.held_records) for row in rows])
+
+        held_before, kept_before = self._now - history, self._now - text
+        while True:
+            with self._writing() as connection:
+                if not (keys := text_retention.due(connection, held_before, kept_before, _AT_ONCE)):
+                    return
+                text_retention.trim(connection, keys, held_before, kept_before)
+
+    def drop_outlines(self, age: float) -> None:
+        outlines = tables.conversations
+        is_waiting = sa.exists().where(tables.waiting_conversations.c.key == outlines.c.key)
+        self._expire(outlines, age, outlines.c.addresses.is_(None), ~is_waiting)
+
+    def drop_delivered_cases(self, age: float) -> None:
+        cases = tables.cases.c
+        delivered = cases.state.in_(("written", "pushed")), cases.kept_from < self._now - age
+        with self._store.writing() as connection:
+            connection.execute(sa.update(tables.cases).where(*delivered).values(yaml=None))
 
     def drop_old_buckets(self, hourly_slices: float) -> None:
         """Counted back from the newest exchange, so that old history in a new store has its alarms."""
         rollups = tables.rollups
         slices = tables.slices
         sums = tables.drift_sums
+        with self._store.writing() as connection:
+            unseen = tables.slice_values.c.last_seen < self._now - 7 * DAY
+            connection.execute(sa.delete(tables.slice_values).where(unseen))
         for source in self._sources.values():
             with self._store.writing(source.name) as connection:
+                time_index.forget_missing_logs(connection, source.namespace)
                 for table, which, age in (
                     (rollups, rollups.c.span == FINE, 35 * DAY),
                     (slices, slices.c.span == FINE, 35 * DAY),
@@ -163,7 +189,9 @@ class _Pruner:
                     )
 
     def _writing(self) -> AbstractContextManager[Connection]:
-        return self._store.writing(*TEXT_LOCKS, *(source.name for source in self._sources.values()))
+        return self._store.writing(
+            *TEXT_LOCKS, outcomes.LOCK, *(source.name for source in self._sources.values())
+        )
 
     def _old_rows(self, age: float, after: int = 0) -> Iterator[tuple[Connection, list[Any]]]:
         """Rows are numbered in order of arrival, so the first young one ends the search."""
@@ -183,34 +211,55 @@ class _Pruner:
         table: sa.Table,
         age: float,
         *conditions: Any,
-        also: Callable[[Connection, Sequence[Any]], None] | None = None,
+        since: sa.Column[Any] | None = None,
+        also: Also | None = None,
     ) -> None:
-        stored_at = table.c.kept_from if "kept_from" in table.c else table.c.arrived_at
-        old = stored_at < self._now - age, *conditions
-        key = next(column for column in table.primary_key if column.name != "lane")
-        small = [column for column in table.c if column.name not in ("body", "sums")]
+        old = (table.c.kept_from if since is None else since) < self._now - age, *conditions
+        key = next(iter(table.primary_key))
+        small = [column for column in table.c if column.name not in ("outline", "value", "excerpt")]
+        for connection, rows in self._pages(sa.select(*small).where(*old)):
+            delete_with(connection, key, {row._mapping[key] for row in rows}, *old)
+            if also:
+                also(connection, rows)
+
+    def _pages(self, query: sa.Select[Any]) -> Iterator[tuple[Connection, Sequence[Any]]]:
+        """Each in a transaction of its own, in which the caller makes the query lose those rows."""
         while True:
             with self._writing() as connection:
-                rows = connection.execute(sa.select(*small).where(*old).limit(_ROWS_AT_ONCE)).all()
-                if not rows:
+                if not (rows := connection.execute(query.limit(_ROWS_AT_ONCE)).all()):
                     return
-                delete_with(connection, key, {row._mapping[key] for row in rows}, *old)
-                if also:
-                    also(connection, rows)
+                yield connection, rows
 
-    def _give_up_on(self, connection: Connection, turns: Sequence[Any]) -> None:
-        """Held turns that no sweep came back for. Their records still need an outcome."""
-        pending_turns.drop(connection, keys := [turn.key for turn in turns])
-        delete_with(connection, tables.turns.c.key, keys)
+    def _count_as_expired(self, connection: Connection, records: list[tuple[str, int]]) -> None:
+        """`records` are by lane. A backfill's are not counted."""
         for source in self._sources.values():
-            records = sum(turn.records for turn in turns if turn.lane == source.namespace)
-            sources.add_counts(connection, source.name, {"expired": records})
+            expired = sum(count for lane, count in records if lane == source.namespace)
+            sources.add_counts(connection, source.name, {"expired": expired})
 
     def _raise_horizons(self, connection: Connection, forgotten: list[tuple[str, float]]) -> None:
         """A record from the time of a forgotten id could be a repeat, so it will count as expired."""
         for name, time in dict(sorted(forgotten)).items():
             before = sources.find(connection, name).expired_before or 0
             sources.update(connection, name, expired_before=max(before, time + 1e-3))
+
+
+def _let_exchanges_go(connection: Connection, rows: Sequence[Any]) -> None:
+    kept_exchanges.drop_dependents(connection, [row.key for row in rows])
+    text_retention.release(connection, {row.conversation for row in rows})
+
+
+def _let_labels_go(connection: Connection, rows: Sequence[Any]) -> None:
+    labels.prune(connection)
+    text_retention.release(connection, {row.conversation for row in rows})
+
+
+_CONSEQUENCES: dict[sa.Table, Also] = {
+    tables.kept_exchanges: _let_exchanges_go,
+    tables.audit_labels: _let_labels_go,
+    tables.kept_conversations: lambda c, rows: kept.drop(c, [row.key for row in rows]),
+    tables.outcome_values: lambda c, rows: outcomes.unlink_forgotten(c, [r.subject for r in rows]),
+}
+"""What else must be done when rows of these tables expire."""
 
 
 def _is_queued(table: sa.Table) -> Any:

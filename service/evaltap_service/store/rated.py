@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from evaltap_service.model import clock
 from evaltap_service.model.outcomes import Flags, packed_flags, unpacked_flags
-from evaltap_service.store.database import Connection, rows_with, upsert
+from evaltap_service.store.database import Connection, delete_with, rows_with, upsert
 from evaltap_service.store.tables import rated
 
 _NEWEST = 1000
@@ -92,3 +92,8 @@ def _within(name: str, sources: Collection[str], since: float) -> list[Any]:
 
 def _rating(row: Any) -> Rating:
     return Rating(*row)._replace(flags=unpacked_flags(row.flags))
+
+
+def forget(connection: Connection, conversations: Iterable[bytes]) -> None:
+    """These have no turns left. Their outcomes are joined anew, to wherever those went."""
+    delete_with(connection, rated.c.conversation, conversations)

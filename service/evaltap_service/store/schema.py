@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from evaltap.errors import EvaltapError
 from evaltap_service.store import tables
 
-REVISION = "0009"
+REVISION = "0010"
 """The newest migration. Knowing it saves importing Alembic when there is nothing to migrate."""
 
 _VERSION = sa.Table(

@@ -8,7 +8,7 @@ from sqlalchemy.dialects.postgresql import ARRAY
 
 from evaltap_service.model.terms import terms_for
 from evaltap_service.store.database import Connection, delete_with, insert_new, rows_with
-from evaltap_service.store.tables import candidates, failures, texts
+from evaltap_service.store.tables import candidates, failures, kept_exchanges
 from evaltap_service.store.tables import kept_conversations as kept
 from evaltap_service.store.tables import search_documents as documents
 
@@ -41,10 +41,12 @@ def failure_conditions(connection: Connection, query: str | None) -> Iterator[An
 
 
 def unindexed_candidates(connection: Connection, limit: int) -> list[Any]:
-    """The key and the body of each, the newest first."""
+    """The key and the conversation of each, the newest first."""
     waiting = sa.select(candidates.c.key).where(_is_unindexed())
     keys = connection.scalars(waiting.order_by(candidates.c.time.desc()).limit(limit))
-    return list(rows_with(connection, texts.c.key, keys.all(), columns=["key", "body"]))
+    return list(
+        rows_with(connection, kept_exchanges.c.key, keys.all(), columns=["key", "conversation"])
+    )
 
 
 def unindexed_count(connection: Connection) -> int:
@@ -61,7 +63,7 @@ def unindexed_conversations(connection: Connection, limit: int | None) -> dict[b
 
 
 def still_kept(connection: Connection, keys: Collection[bytes]) -> set[bytes]:
-    return {row.key for row in rows_with(connection, texts.c.key, keys, columns=["key"])}
+    return {row.key for row in rows_with(connection, kept_exchanges.c.key, keys, columns=["key"])}
 
 
 def put(connection: Connection, found: Mapping[bytes, tuple[float, Collection[int]]]) -> None:

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from evaltap.errors import EvaltapError
+from evaltap.hashing import digest
 from evaltap_service.model import clock
 from evaltap_service.model.errors import Unavailable
-from evaltap_service.model.tasks import RecordResult
+from evaltap_service.model.tasks import Result
 from evaltap_service.store import tables
 from evaltap_service.store.database import Connection, Store, upsert
 from evaltap_service.store.tables import rejections, sources
@@ -27,6 +28,7 @@ class StoredSource(NamedTuple):
     id: int
     namespace: str
     renamed_from: str | None
+    upgraded_at: float | None
 
 
 def by_name(connection: Connection) -> dict[str, StoredSource]:
@@ -77,12 +79,22 @@ def add_counts(connection: Connection, source: str, counts: Mapping[str, int]) -
     upsert(connection, tables.counters, rows, add=["count"])
 
 
-def keep_rejections(connection: Connection, source: str, rejected: Iterable[RecordResult]) -> None:
-    common = {"source": source, "time": clock.now()}
-    rows = [{"place": r.place, "cause": r.reason, "excerpt": r.excerpt, **common} for r in rejected]
+def mention_of(id: str) -> bytes:
+    return digest("mention", id)[:8]
+
+
+def keep_rejections(
+    connection: Connection, source: StoredSource, rejected: Iterable[Result]
+) -> None:
+    common = {"source": source.name, "time": clock.now()}
+    rows = [
+        {"place": r.place, "cause": r.reason, "excerpt": r.excerpt, **common}
+        | {"mentions": b"".join(map(mention_of, r.mentions))}
+        for r in rejected
+    ]
     if rows:
         connection.execute(sa.insert(rejections), rows)
-        ours = rejections.c.source == source
+        ours = rejections.c.source == source.name
         newest_first = sa.select(rejections.c.id).where(ours).order_by(rejections.c.id.desc())
         too_old = newest_first.offset(REJECTIONS_KEPT).limit(1).scalar_subquery()
         connection.execute(sa.delete(rejections).where(ours, rejections.c.id <= too_old))

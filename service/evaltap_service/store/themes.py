@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from evaltap_service.store.database import Connection, recall, remember, rows_with
 from evaltap_service.store.decisions import STANDS
-from evaltap_service.store.tables import decisions, failures, moves, texts, themes
+from evaltap_service.store.tables import decisions, failures, kept_exchanges, moves, themes
 
 LOCK = "triage"
 QUIET_SPELL = 3 * 86400
@@ -28,7 +28,9 @@ class Member(NamedTuple):
 
 
 def _ungrouped(*columns: Any) -> Any:
-    query = sa.select(*columns).join_from(failures, texts, failures.c.key == texts.c.key)
+    query = sa.select(*columns).join_from(
+        failures, kept_exchanges, failures.c.key == kept_exchanges.c.key
+    )
     return query.where(failures.c.theme.is_(None))
 
 
@@ -38,10 +40,9 @@ def metric_with_ungrouped(connection: Connection) -> str | None:
 
 
 def ungrouped(connection: Connection, metric: str, limit: int) -> Iterator[Any]:
-    """Each has a key, a time, a reason and a body. Bodies are large, so few are fetched at once."""
-    query = _ungrouped(*failures.c["key", "time", "reason"], texts.c.body)
-    query = query.where(failures.c.metric == metric).limit(limit)
-    yield from connection.execute(query.execution_options(yield_per=200))
+    """Each has a key, a time, a reason, and the tool and words of its gist."""
+    query = _ungrouped(*failures.c["key", "time", "reason"], *kept_exchanges.c["tool", "words"])
+    yield from connection.execute(query.where(failures.c.metric == metric).limit(limit)).all()
 
 
 def all_ungrouped(connection: Connection, metric: str, members: list[Member]) -> bool:

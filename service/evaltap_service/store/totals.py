@@ -12,9 +12,10 @@ from evaltap.stats import TALLY_FIELDS, Tally
 from evaltap_service.model.activity import Activity
 from evaltap_service.model.clock import HOUR
 from evaltap_service.store import activity, candidates, judge_queue, judge_spend, tables
-from evaltap_service.store.database import Connection
+from evaltap_service.store.activity import ALL_TIME
+from evaltap_service.store.database import Connection, shelf_in
 from evaltap_service.store.drift import DetectorState, detector_states
-from evaltap_service.store.rollups import ALL_TIME, FINE
+from evaltap_service.store.rollups import FINE
 from evaltap_service.store.sinks import SinkState, sink_states
 
 WINDOWS = {"1h": (HOUR, FINE), "1d": (24 * HOUR, FINE), "7d": (168 * HOUR, HOUR)}
@@ -27,7 +28,7 @@ _SUMS = [sa.func.sum(tables.rollups.c[name]).label(name) for name in TALLY_FIELD
 @dataclass
 class SourceReport:
     counts: Counter[str] = field(default_factory=Counter)
-    """`exchanges`, `lost`, `bytes_billed`, and each outcome of a record."""
+    """`exchanges`, those `withdrawn` since, `lost`, `bytes_billed`, and each outcome of a record."""
     current: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
     """All time, for the current version of each metric."""
     verdicts_given: Counter[tuple[str, str]] = field(default_factory=Counter)
@@ -44,6 +45,10 @@ class SourceReport:
     last_error: str | None = None
     newest_exchange: float | None = None
     lag: int | None = None
+
+    @property
+    def exchanges(self) -> int:
+        return self.counts["exchanges"] - self.counts["withdrawn"]
 
     def is_below_floor(self, metric: Metric) -> bool:
         """Whether the whole interval of the last day is."""
@@ -99,13 +104,10 @@ def report(connection: Connection, metric_ids: dict[str, int], now: float) -> Re
         sources[source].open_candidates = count
     for source, done in activity.all_time(connection).items():
         sources[source].activity = done
-    held = tables.held_turns
-    stored = tables.sources
-    holding = sa.select(stored.c.name, sa.func.count(), sa.func.sum(held.c.records))
-    holding = holding.join_from(held, stored, held.c.lane == stored.c.namespace)
-    for source, turns, records in connection.execute(holding.group_by(stored.c.name)):
-        sources[source].held_turns = turns
-        sources[source].held_records = int(records)
+    shelf = shelf_in(connection)
+    for source, lane in connection.execute(sa.select(*tables.sources.c["name", "namespace"])).all():
+        sources[source].held_turns, sources[source].held_records = shelf.held(lane)
+
     queued = {names[id]: count for id, count in judge_queue.waiting(connection, names).items()}
     troubles = {names[id]: t for id, t in judge_queue.troubles(connection).items() if id in names}
     spent = judge_spend.all_time(connection), judge_spend.today(connection, now)

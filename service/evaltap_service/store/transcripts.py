@@ -8,21 +8,24 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from evaltap.errors import EvaltapError
-from evaltap.exchange import Exchange
-from evaltap.hashing import digest
 from evaltap.verdict import Outcome
+from evaltap_service.conversations.keys import conversation_key, plain_key
+from evaltap_service.conversations.placing import Node
+from evaltap_service.conversations.rebuilding import Conversation
 from evaltap_service.model.conversations import GivenOutcome, KeptConversation, Turn, TurnVerdict
 from evaltap_service.model.errors import NotFound
 from evaltap_service.model.outcomes import is_caught
 from evaltap_service.model.rows import ExchangeRow, unpacked_details
 from evaltap_service.model.sampling import label_facet, tool_facet
 from evaltap_service.store import exchanges, kept, rated, search, sources, tables
-from evaltap_service.store.database import Connection, metric_names, rows_with
-from evaltap_service.store.tables import failures, metric_versions, texts, verdicts
+from evaltap_service.store.database import Connection, metric_names, rows_with, shelf_in
+from evaltap_service.store.sources import StoredSource
+from evaltap_service.store.tables import failures, kept_exchanges, metric_versions, verdicts
 from evaltap_service.store.tables import kept_conversations as listed
 
 _AT_ONCE = 200
 _MOST_LOOKED_AT = 2000
+_MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -80,13 +83,14 @@ def find(
 ) -> tuple[KeptConversation, Turn | None]:
     """Find a conversation by its id or key, or by a turn's id, which returns that turn too."""
     known = [each for name, each in sources.by_name(connection).items() if name in names]
-    own = [digest("conversation", source.namespace, id) for source in known]
+    own = [conversation_key(source.namespace, id) for source in known]
     if re.fullmatch("[0-9a-f]{32}", id):
         own.append(bytes.fromhex(id))
-    turns = {digest("exchange", source.namespace, id) for source in known}
+    turns: dict[bytes, bytes] = {}
     if not (found := load(connection, own, metrics)):
-        rows = [*exchanges.with_keys(connection, turns), *rows_with(connection, texts.c.key, turns)]
-        found = load(connection, list({row.conversation or row.key for row in rows}), metrics)
+        for source in known:
+            turns |= exchanges_with_id(connection, source, id)
+        found = load(connection, list(set(turns.values()))[:_MOST_NAMED], metrics)
     if not found:
         raise NotFound(
             f"there is no conversation or exchange `{id}`; `evaltap conversations` lists them"
@@ -95,9 +99,17 @@ def find(
         choices = " or ".join(f"{each.key.hex()} on {each.source}" for each in found)
         raise EvaltapError(f"`{id}` could be {choices}; give one of these")
     (conversation,) = found
-    if conversation.key in own:
-        return conversation, None
-    return conversation, next((turn for turn in conversation.turns if turn.key in turns), None)
+    # Of a reply and its regenerated one, the later.
+    return conversation, next((t for t in reversed(conversation.turns) if t.key in turns), None)
+
+
+def exchanges_with_id(connection: Connection, source: StoredSource, id: str) -> dict[bytes, bytes]:
+    """The conversation of each, by its key. Their ids must be remembered, or their text kept."""
+    plain = plain_key(source.namespace, id)
+    rows: list[Any] = exchanges.with_plain_keys(connection, source.namespace, {plain})[plain]
+    for table in () if rows else (kept_exchanges, tables.audit_labels):
+        rows += rows_with(connection, table.c.exchange_id, [id], table.c.source == source.name)
+    return {row.key: row.conversation for row in rows}
 
 
 def load(
@@ -105,27 +117,26 @@ def load(
 ) -> list[KeptConversation]:
     """In the order of `keys`, without conversations that are unknown or have been erased."""
     rows = exchanges.turns_of(connection, keys)
-    with_text = kept.turns_of(connection, keys)
+    with_text = {each.key: each for each in shelf_in(connection).each_whole(keys)}
     entries = kept.known(connection, keys)
     ratings = rated.of(connection, keys)
-    text_keys = [turn.key for turns in with_text.values() for turn in turns]
-    reader = _VerdictReader(connection, text_keys, metrics)
+    with_reasons = rows_with(connection, kept_exchanges.c.conversation, keys, columns=["key"])
+    reader = _VerdictReader(connection, [row.key for row in with_reasons], metrics)
     found = []
     for key in keys:
-        its_texts = {turn.key: turn for turn in with_text.get(key, ())}
         its_rows = {row.key: row for row in rows.get(key, ()) if row.details}
-        turns, id = _turns(its_texts, its_rows, reader)
+        turns, id = _turns(with_text.get(key), its_rows, reader)
         if not turns:
             continue
         entry = entries.get(key)
-        is_whole = len(its_texts) == len(turns)
+        is_whole = all(turn.node for turn in turns)
         found.append(
             KeptConversation(
                 key,
                 id or turns[0].id,
                 is_lone_exchange=not id,
-                source=entry.source if entry else _source_of(connection, its_rows[turns[0].key]),
-                turns=sorted(turns, key=lambda turn: turn.time),
+                source=entry.source if entry else _source_of(connection, key, its_rows),
+                turns=turns,
                 in_sample=bool(entry and entry.day is not None),
                 missing=None if is_whole else (entry and entry.missing) or "unkept",
                 outcomes=[
@@ -161,30 +172,40 @@ class _VerdictReader:
 
 
 def _turns(
-    with_text: dict[bytes, kept.Turn], rows: dict[bytes, ExchangeRow], reader: _VerdictReader
+    conversation: Conversation | None, rows: dict[bytes, ExchangeRow], reader: _VerdictReader
 ) -> tuple[list[Turn], str | None]:
-    """One conversation's turns and its id. A turn may have a text, a row or both."""
-    turns = []
-    conversation_id = None
-    for key in dict.fromkeys([*with_text, *rows]):
-        x = with_text[key].exchange if key in with_text else None
-        row = rows.get(key)
-        details = x or unpacked_details(rows[key].details or b"")
-        time = row.time if row else _time_of(x)
-        has_logged_history = key in with_text and with_text[key].depth > 0
+    """One conversation's turns in order, and its id. A turn may have a text, a row or both."""
+    nodes = conversation.by_row() if conversation else {}
+    turns, conversation_id, shown = [], None, set[Node]()
+    for key in dict.fromkeys([*nodes, *rows]):
+        row, node = rows.get(key), nodes.get(key)
+        if not (conversation and node and conversation.has_text(node)):
+            node = None
+        if row:
+            details: Any = unpacked_details(row.details or b"")
+        elif conversation and node:
+            details = conversation.exchange(node)
+        else:
+            continue
+        previous = node and node.parent
+        while previous and previous not in shown:
+            previous = previous.parent
+        if node:
+            shown.add(node)
+        time = row.time if row else details.timestamp.timestamp()
+        verdicts = reader.of(key, row)
         turns.append(
-            Turn(key, details.id, time, details.labels, reader.of(key, row), x, has_logged_history)
+            Turn(key, details.id, time, details.labels, verdicts, conversation, node, previous)
         )
-        conversation_id = details.conversation_id
-    return turns, conversation_id
+        conversation_id = conversation_id or details.conversation_id
+    return sorted(turns, key=lambda turn: turn.time), conversation_id
 
 
-def _time_of(x: Exchange | None) -> float:
-    return x.timestamp.timestamp() if x and x.timestamp else 0
-
-
-def _source_of(connection: Connection, row: ExchangeRow) -> str:
-    its = sa.select(tables.exchanges.c.source_id).where(tables.exchanges.c.number == row.number)
+def _source_of(connection: Connection, key: bytes, rows: dict[bytes, ExchangeRow]) -> str:
+    if stored := shelf_in(connection).conversations([key]):
+        return stored[key].source
+    number = next(iter(rows.values())).number
+    its = sa.select(tables.exchanges.c.source_id).where(tables.exchanges.c.number == number)
     return str(
         connection.scalar(sa.select(tables.sources.c.name).where(tables.sources.c.id.in_(its)))
     )
@@ -219,10 +240,8 @@ def _conditions(connection: Connection, wanted: Filter) -> Iterator[Any]:
     if wanted.verdict == "fail":
         names = [wanted.metric] if wanted.metric else wanted.metrics
         fails = failures.c.metric.in_(names), failures.c.obsolete.is_not(True)
-        in_a_turn = sa.exists().where(
-            texts.c.conversation == listed.c.key, failures.c.key == texts.c.key, *fails
-        )
-        yield sa.or_(in_a_turn, sa.exists().where(failures.c.key == listed.c.key, *fails))
+        its_own = kept_exchanges.c.conversation == listed.c.key
+        yield sa.exists().where(its_own, failures.c.key == kept_exchanges.c.key, *fails)
 
 
 def _with_the_verdict(connection: Connection, wanted: Filter, keys: Sequence[bytes]) -> set[bytes]:

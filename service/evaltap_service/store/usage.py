@@ -1,16 +1,13 @@
 """The agent's latency and tokens, for the whole of a source and by the value of a label."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from evaltap.drift.history import BUCKET
 from evaltap_service.model.rows import Slices
-from evaltap_service.model.tasks import Measured
+from evaltap_service.model.sums import WHOLE
 from evaltap_service.store.database import Connection, upsert
-from evaltap_service.store.drift_sums import WHOLE
 from evaltap_service.store.tables import usage
 
 
@@ -22,30 +19,17 @@ class Usage(NamedTuple):
     output_tokens: float = 0
 
 
-class UsageSums:
-    """The additions to one source's sums within a transaction."""
-
-    def __init__(self) -> None:
-        self._sums: dict[tuple[int, Slices], list[float]] = defaultdict(lambda: [0.0] * 5)
-
-    def count(self, time: float, slices: Slices, measured: Measured) -> None:
-        sums, (seconds, *tokens) = self._sums[int(time // BUCKET) * BUCKET, slices], measured
-        if seconds is not None:
-            sums[0] += 1
-            sums[1] += seconds
-        if tokens != [None, None]:
-            sums[2] += 1
-            sums[3] += tokens[0] or 0
-            sums[4] += tokens[1] or 0
-
-    def write(self, connection: Connection, source: str) -> None:
-        rows = [
-            {"start": start, "source": source, "label": label, "value": value}
-            | {"model": dict(slices).get("model", ""), **Usage(*sums)._asdict()}
-            for (start, slices), sums in self._sums.items()
-            for label, value in (WHOLE, *slices)
-        ]
-        upsert(connection, usage, rows, add=Usage._fields)
+def add(
+    connection: Connection, source: str, change: Mapping[tuple[int, Slices], list[float]]
+) -> None:
+    """`change` has the fields of `Usage`, by bucket and labels."""
+    rows = [
+        {"start": start, "source": source, "label": label, "value": value}
+        | {"model": dict(slices).get("model", ""), **Usage(*sums)._asdict()}
+        for (start, slices), sums in change.items()
+        for label, value in (WHOLE, *slices)
+    ]
+    upsert(connection, usage, rows, add=Usage._fields)
 
 
 def between(

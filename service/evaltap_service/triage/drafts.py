@@ -22,7 +22,7 @@ from evaltap.hashing import digest, unit_hash
 from evaltap_service.model.conversations import MISSING_TEXT, KeptConversation, Turn
 from evaltap_service.model.errors import FieldError, Unavailable
 from evaltap_service.model.outcomes import PREFIX
-from evaltap_service.model.tasks import Plan, as_item
+from evaltap_service.model.tasks import Plan
 from evaltap_service.project import Project
 from evaltap_service.store import cases
 from evaltap_service.store.candidates import Candidate, short_id
@@ -180,8 +180,9 @@ class Drafts:
 
     def draft_whole(self, conversation: KeptConversation, failed: FailedMetric) -> CaseDraft:
         """An active case with all its turns, for a conversation metric that is to be added."""
-        last = conversation.turns[-1]
-        logged = conversation.exchanges[-1]
+        last = conversation.readable[-1]
+        logged = last.exchange
+        assert logged is not None
         turns = list(each_turn(x := self.redactor(logged).exchange()))
         expected = [Expected(attempts_task=why_no_attempt(each) is None) for each in turns]
         origin = Origin(source=conversation.source, exchange_id=x.id, failed=[failed])
@@ -237,7 +238,7 @@ class Drafts:
         metrics = self._project.metrics
         if not (checks := tuple(n for n in metrics if n in names and not metrics[n].sampled)):
             return {}
-        (result,) = self._pool.run(Plan(run=checks), [as_item(x)])
+        (result,) = self._pool.run(Plan(run=checks), [x])
         return {name: outcome for each in result.exchanges for name, outcome, _, _ in each.verdicts}
 
     def _warning(self, candidate: Candidate, redacted: Exchange) -> str | None:

@@ -9,7 +9,6 @@ from evaltap_service.store import themes
 from evaltap_service.store.database import Connection, Store
 from evaltap_service.store.themes import Member
 from evaltap_service.triage import by_template
-from evaltap_service.triage.gist import gist
 from evaltap_service.triage.groups import Anchor, Group
 from evaltap_service.triage.reasons import Author, author_of, free_text_test, signature
 
@@ -74,8 +73,7 @@ def _merge_into_oldest(connection: Connection, same_kind: list[int]) -> None:
 
 
 def _member(metric: str, author: Author, row: Any) -> Member:
-    key, time, reason, body = row
-    tool, words = gist(body)
+    key, time, reason, tool, words = row
     return Member(key, time, reason, tool, words, signature(metric, author, reason, tool, words))
 
 

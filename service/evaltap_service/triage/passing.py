@@ -11,7 +11,7 @@ from evaltap.golden.inference import calls_that_mattered
 from evaltap.messages import Message
 from evaltap_service.model.rows import Grading
 from evaltap_service.store import cases, exchanges, kept, rated
-from evaltap_service.store.database import Connection, metric_names
+from evaltap_service.store.database import Connection, metric_names, shelf_in
 
 _CONVERSATIONS = 2000
 """How many of the latest sampled conversations are considered."""
@@ -46,12 +46,15 @@ def passing_traffic(
     promoted = cases.keys(connection)
     found = []
     tools = set[str]()
-    for conversation, turns in kept.turns_of(connection, sample).items():
-        for key, x, has_history, _ in turns:
+    for conversation in shelf_in(connection).each_whole(sample):
+        for key, node in conversation.by_row().items():
+            if not conversation.has_text(node):
+                continue
+            x = conversation.exchange(node)
             tools.update(call.name for call in x.tool_calls)
             is_passing = key in gradings and _has_passed(gradings[key], names)
-            if is_passing and key not in promoted and has_history and _went_well(x):
-                found.append(Passed(key, sample[conversation], x))
+            if is_passing and key not in promoted and not x.history_omitted and _went_well(x):
+                found.append(Passed(key, sample[conversation.key], x))
     return found, tools
 
 

@@ -199,9 +199,9 @@ def undo(context: Context, id: int) -> Decision:
 
 
 @router.delete("/conversations/{id:path}")
-def erase(context: Context, id: str) -> Erased:
-    """Remove a conversation's text from the store."""
-    return erasing.erase(context.project, context.store, id, context.who)
+def erase(context: Context, id: str, source: str | None = None) -> Erased:
+    """Remove a conversation's text from the store. `source` is needed where several have the id."""
+    return erasing.erase(context.project, context.store, id, context.who, source)
 
 
 @router.post("/runs", status_code=204)

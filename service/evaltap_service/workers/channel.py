@@ -8,12 +8,12 @@ from typing import Any
 
 import msgspec
 
-from evaltap_service.model.tasks import RecordResult
+from evaltap_service.model.tasks import Result
 
 _SHARED_BYTES = 3 * 1024 * 1024
 """Room for a batch. Shared memory takes half the time of a pipe, and wakes the worker only once."""
 
-_decode_results = msgspec.msgpack.Decoder(list[RecordResult]).decode
+_decode_results = msgspec.msgpack.Decoder(list[Result]).decode
 
 
 class _Full(Exception):
@@ -54,12 +54,12 @@ class Channel:
     def receive_task(self) -> Any:
         return self.pipe.recv() or pickle.loads(self._memory)
 
-    def send_results(self, results: list[RecordResult]) -> None:
+    def send_results(self, results: list[Result]) -> None:
         """MessagePack is far quicker than pickle, but cannot hold a file name that is not UTF-8."""
         with suppress(UnicodeEncodeError):
             return self.pipe.send(msgspec.msgpack.encode(results))
         return self.pipe.send(results)
 
-    def receive_results(self) -> list[RecordResult]:
+    def receive_results(self) -> list[Result]:
         sent = self.pipe.recv()
         return _decode_results(sent) if isinstance(sent, bytes) else sent

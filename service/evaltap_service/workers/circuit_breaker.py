@@ -5,7 +5,7 @@ import threading
 from dataclasses import dataclass, field
 
 from evaltap_service.model import clock
-from evaltap_service.model.tasks import Plan, RecordResult
+from evaltap_service.model.tasks import Plan, Result
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ class CircuitBreaker:
         share_of_time = sum(seconds for _, seconds in suspect.failures) / self._window
         return suspect.pause > 0 or suspect.in_a_row >= allowed or share_of_time >= 0.2
 
-    def note_answers(self, plan: Plan, results: list[RecordResult], not_run: set[str]) -> None:
+    def note_answers(self, plan: Plan, results: list[Result], not_run: set[str]) -> None:
         with self._lock:
             for name in self._suspects.keys() & {*plan.run, *plan.sample} - not_run:
                 suspect = self._suspects[name]
@@ -75,12 +75,12 @@ class CircuitBreaker:
                 suspect.in_a_row, suspect.has_answered, suspect.pause = 0, True, 0
 
 
-def _has_answered(name: str, plan: Plan, results: list[RecordResult]) -> bool:
+def _has_answered(name: str, plan: Plan, results: list[Result]) -> bool:
     """A skip does not count, since the check may hang wherever it applies."""
     # Not a search for a verdict: a judge's `when` leaves none where it lets the exchange through.
     return any(
         not any(verdict[:2] == (name, "skip") for verdict in x.verdicts)
         for result in results
         for x in result.exchanges
-        if x.depth is None or name not in plan.postpone
+        if x.is_conclusion == (name in plan.of_conversations)
     )

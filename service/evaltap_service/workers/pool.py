@@ -8,9 +8,10 @@ from contextlib import contextmanager
 from typing import Self, TypeVar
 
 from evaltap_service.model.errors import Stopped, Unavailable
-from evaltap_service.model.tasks import Item, Plan, RecordResult
+from evaltap_service.model.tasks import Item, Plan, Result
 from evaltap_service.workers.circuit_breaker import CircuitBreaker
-from evaltap_service.workers.process import Setup, metric_at
+from evaltap_service.workers.grading import metric_at
+from evaltap_service.workers.process import Setup
 from evaltap_service.workers.supervised import Lost, Worker, new_worker
 
 Tag = TypeVar("Tag")
@@ -49,9 +50,9 @@ class Pool:
 
     def map(
         self, jobs: Iterable[tuple[Tag, Plan, list[Item]]]
-    ) -> Iterator[tuple[Tag, list[RecordResult]]]:
+    ) -> Iterator[tuple[Tag, list[Result]]]:
         """Run jobs side by side, reading only a little ahead, and give the results in order."""
-        running: deque[tuple[Tag, Future[list[RecordResult]]]] = deque()
+        running: deque[tuple[Tag, Future[list[Result]]]] = deque()
         threads = ThreadPoolExecutor(self._size, thread_name_prefix="evaltap-supervisor")
         failure = None
         try:
@@ -72,8 +73,8 @@ class Pool:
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
 
-    def run(self, plan: Plan, items: list[Item]) -> list[RecordResult]:
-        done: dict[int, list[RecordResult]] = {}
+    def run(self, plan: Plan, items: list[Item]) -> list[Result]:
+        done: dict[int, list[Result]] = {}
         # A stack of spans of items. A lone item comes with the steps that are known to be fatal.
         todo: list[tuple[int, int, dict[int, str] | None]] = [(0, len(items), None)]
         while todo:
@@ -98,7 +99,7 @@ class Pool:
                 todo += [(at, at + 1, (fatal or {}) | blamed), (start, at, None)]
         return [result for start in sorted(done) for result in done[start]]
 
-    def _attempt(self, plan: Plan, items: list[Item], fatal: dict[int, str]) -> list[RecordResult]:
+    def _attempt(self, plan: Plan, items: list[Item], fatal: dict[int, str]) -> list[Result]:
         with self._slots, self._worker() as worker:
             set_aside = self._breaker.set_aside()
             results = worker.run(self._setup, (plan, items, fatal, set_aside), self._timeout)

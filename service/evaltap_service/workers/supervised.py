@@ -9,11 +9,12 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from evaltap.exchange import Exchange
-from evaltap_service.model.tasks import Item, Plan, RecordResult
+from evaltap.exchange import details_adapter
+from evaltap_service.model.tasks import Item, Plan, Result
 from evaltap_service.workers import process
 from evaltap_service.workers.channel import Channel
-from evaltap_service.workers.process import ITEM, OVERGROWN, STEP, Setup
+from evaltap_service.workers.grading import ITEM, STEP
+from evaltap_service.workers.process import OVERGROWN, Setup
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +47,7 @@ class Worker:
         setup: Setup,
         task: tuple[Plan, list[Item], dict[int, str], dict[str, str]],
         timeout: float,
-    ) -> list[RecordResult]:
+    ) -> list[Result]:
         pipe, progress = self._channel.pipe, self._channel.progress
         try:
             if self._is_new:
@@ -94,7 +95,7 @@ def fork_spares(count: int) -> None:
     """
     if len(list(Path("/proc/self/task").glob("*"))) != 1:
         return
-    Exchange.model_rebuild()  # once for all
+    details_adapter()  # once for all
     gc.freeze()  # a collection would write to the pages that they share
     atexit.register(_kill_spares)  # or multiprocessing would wait for them for ever
     for _ in range(count):

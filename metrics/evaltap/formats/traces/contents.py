@@ -10,18 +10,18 @@ from evaltap.formats.base import PassedOver, Record
 from evaltap.formats.chat import are_read, read_message
 from evaltap.formats.details import first
 from evaltap.formats.parts import read_result
+from evaltap.formats.shortcut import usual_messages
 from evaltap.formats.traces import payloads
-from evaltap.formats.traces.plain_inputs import plain_inputs
 from evaltap.messages import Message, as_text
 
 CAPTURE_SETTING = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY"
 FAILED = "it failed"
 """The error of a span that gives no cause."""
 _ADK = "gcp.vertex.agent"
-_INPUTS = "gen_ai.input.messages"
+_INPUTS, _OUTPUTS = "gen_ai.input.messages", "gen_ai.output.messages"
 JSON_KEYS = (
     _INPUTS,
-    "gen_ai.output.messages",
+    _OUTPUTS,
     f"{_ADK}.llm_request",
     f"{_ADK}.llm_response",
 )
@@ -51,8 +51,10 @@ _RESULT_KEYS = (
 
 def decoded(attributes: Record) -> Record:
     """Those that hold JSON. One that is still text has been cut short."""
+    # ADK's outputs may hold thoughts that are not marked as such.
+    direct = (_INPUTS,) if f"{_ADK}.event_id" in attributes else (_INPUTS, _OUTPUTS)
     return {
-        key: (key == _INPUTS and plain_inputs(attributes[key])) or jsontext.parsed(attributes[key])
+        key: (key in direct and usual_messages(attributes[key])) or jsontext.parsed(attributes[key])
         for key in attributes.keys() & JSON_KEYS
     }
 
@@ -87,7 +89,7 @@ def _read(logged: Any, default_role: str = "user") -> list[Message]:
 
 
 def _current(attributes: Record, events: Events) -> Sides:
-    outputs = jsontext.parsed(attributes.get("gen_ai.output.messages")) or ()
+    outputs = jsontext.parsed(attributes.get(_OUTPUTS)) or ()
     if attributes.get("gen_ai.usage.reasoning.output_tokens") and f"{_ADK}.event_id" in attributes:
         outputs = [_without_unmarked_thoughts(message) for message in outputs]
     return _read(attributes.get(_INPUTS)), _read(outputs, "assistant")

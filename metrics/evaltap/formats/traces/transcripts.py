@@ -80,14 +80,12 @@ def _transcript(run: Run, tree: Tree) -> Transcript:
     )
     if error and not has_prompt and (tree.has_content or run.calls):
         opening.append(Message("user", ""))  # ADK logs a request only once it has been answered
-    has_history = sum(message.role != "system" for message in opening) > 1
     goes_on = is_bare_call and any(message.tool_calls for message in _turn_in(opening + steps))
     return Transcript(
         opening + steps,
         details,
         whole=tree.is_closed and all_here and not any(span.is_running for span in tree.spans),
         may_continue=goes_on,
-        thread=conversation if has_prompt and not (has_history or goes_on) else None,
     )
 
 

@@ -2,15 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
 
 from evaltap.exchange import Exchange
-from evaltap.formats.frameworks import AG_UI, PYDANTIC_AI, SHAREGPT
-from evaltap.formats.plain import MESSAGES
-from evaltap.formats.unfinished import NEVER_FINISHED
+from evaltap.formats.turns import NEVER_FINISHED
 
-_TRANSCRIPTS = {format.name for format in (MESSAGES, SHAREGPT, AG_UI, PYDANTIC_AI)}
-"""The formats in which a record may be a whole conversation. The others log calls or turns."""
 _HANDS_OVER = re.compile(r"(?i)transfer_?to|hand_?(off|over)|escalat|hang_?up|^end_")
 _ERROR_SHAPES = (
     r"^\s*(error|exception|traceback)\b",
@@ -20,28 +15,6 @@ _ERROR_SHAPES = (
     r'^\s*\{\s*"(ok|success)":\s*false',
 )
 """Each is tied to the start, since a result that works may well tell of an error further on."""
-
-
-def holds_whole_conversations(exchanges: list[Exchange], formats: Collection[str]) -> bool:
-    """Whether the earlier turns in the records' histories have no records of their own."""
-    if not _TRANSCRIPTS.issuperset(formats):
-        return False
-    logged = {((*_prompts_before(x), x.prompt), x.reply) for x in exchanges}
-    sizes = Counter(x.conversation_id for x in exchanges if x.conversation_id)
-    later = [x for x in exchanges if _prompts_before(x) and _reply_before(x)]
-    repeating = sum(
-        (_prompts_before(x), _reply_before(x)) in logged or sizes[x.conversation_id or ""] > 1
-        for x in later
-    )
-    return repeating < len(later) / 10
-
-
-def _prompts_before(x: Exchange) -> tuple[str, ...]:
-    return tuple(message.content for message in x.history if message.role == "user")
-
-
-def _reply_before(x: Exchange) -> str:
-    return next((m.content for m in reversed(x.history) if m.role == "assistant"), "")
 
 
 def final_tools(exchanges: list[Exchange]) -> list[str]:

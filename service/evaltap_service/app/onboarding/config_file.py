@@ -28,10 +28,6 @@ def _keys(trial: Trial) -> Iterator[str]:
         yield "fields:"
         for ours, path in options.fields.items():
             yield f"  {_quoted(ours) if '.' in ours else ours}: {_value(path)}"
-    if options.turns == "all":
-        yield "# No record in the sample carried on from another, so each is taken for a whole"
-        yield "# conversation. Remove this if every turn is logged as a record of its own."
-        yield "turns: all"
     if options.final_tools:
         yield "# In the sample, a call to one of these ended the turn with no reply."
         yield f"final_tools: [{', '.join(map(_value, options.final_tools))}]"

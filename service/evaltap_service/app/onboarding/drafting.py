@@ -37,7 +37,7 @@ class ProjectDraft:
             yield (
                 f"{log}: {counted(len(trial.exchanges), 'exchange')} and "
                 f"{counted(len(tools), 'tool')} in a sample of {counted(len(trial.records), 'record')} "
-                f"(format: {', '.join(trial.preview.logged_formats)})"
+                f"(format: {', '.join(trial.preview.formats)})"
             )
             if rejected := trial.rejected:
                 cause = f"{rejected[0].place}: {one_line(rejected[0].reason, 300)}"

@@ -9,11 +9,11 @@ from evaltap.exchange import Exchange
 from evaltap.formats.base import PassedOver, Record
 from evaltap.formats.guessing import Fields, text_fields
 from evaltap.formats.reader import Reader, ReadOptions
-from evaltap.formats.unfinished import NEVER_FINISHED
+from evaltap.formats.turns import NEVER_FINISHED
 from evaltap_service.app.onboarding import clues, labels
 from evaltap_service.ingest.preview import Preview
 from evaltap_service.model.records import Batch, RawRecord
-from evaltap_service.model.tasks import RecordResult
+from evaltap_service.model.tasks import Result
 from evaltap_service.project import Project
 from evaltap_service.sources.base import BATCH_RECORDS
 
@@ -38,7 +38,7 @@ class Trial:
         return [x for x in self.exchanges if not x.omitted]
 
     @property
-    def rejected(self) -> list[RecordResult]:
+    def rejected(self) -> list[Result]:
         return [each for each in self.preview.passed_over if each.passed_over == "rejected"]
 
     def again(self, **changes: Any) -> "Trial":
@@ -67,8 +67,6 @@ def best_trial(project: Project, records: list[RawRecord]) -> Trial:
         more := labels.further_details(_objects(records), fields, trial.exchanges)
     ):
         trial = trial.or_better(fields=fields | more)
-    if clues.holds_whole_conversations(trial.exchanges, trial.preview.logged_formats):
-        trial = trial.or_better(turns="all")
     if tools := clues.final_tools(trial.gradable):
         trial = trial.or_better(final_tools=tools)
     if pattern := clues.tool_error_pattern(trial.gradable):

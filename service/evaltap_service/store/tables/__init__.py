@@ -4,6 +4,15 @@ A *lane* is one pass over a source: the live one, named by the source's namespac
 """
 
 from evaltap_service.store.tables.columns import Text, metadata
+from evaltap_service.store.tables.conversations import (
+    conversation_texts,
+    conversations,
+    links,
+    pieced_turns,
+    pieces,
+    shared_texts,
+    waiting_conversations,
+)
 from evaltap_service.store.tables.drift import alarms, drift_series, new_normals
 from evaltap_service.store.tables.judging import (
     audit_labels,
@@ -16,10 +25,9 @@ from evaltap_service.store.tables.judging import (
 )
 from evaltap_service.store.tables.kept_text import (
     kept_conversations,
-    kept_turns,
+    kept_exchanges,
     sample_days,
     search_documents,
-    texts,
     verdicts,
 )
 from evaltap_service.store.tables.operations import digests, job_leases, meta, sink_changes, sinks
@@ -40,7 +48,6 @@ from evaltap_service.store.tables.reading import (
     sources,
 )
 from evaltap_service.store.tables.record import (
-    conversation_verdicts,
     exchanges,
     last_errors,
     metric_versions,
@@ -50,7 +57,6 @@ from evaltap_service.store.tables.record import (
 )
 from evaltap_service.store.tables.sums import (
     activity,
-    conversation_sums,
     drift_sums,
     rollups,
     slice_values,
@@ -69,14 +75,6 @@ from evaltap_service.store.tables.triage import (
     runs,
     themes,
 )
-from evaltap_service.store.tables.waiting import (
-    conversation_turns,
-    held_turns,
-    open_conversations,
-    pieces,
-    recent_turns,
-    turns,
-)
 
 __all__ = [
     "Text",
@@ -85,9 +83,8 @@ __all__ = [
     "audit_labels",
     "candidates",
     "cases",
-    "conversation_sums",
-    "conversation_turns",
-    "conversation_verdicts",
+    "conversation_texts",
+    "conversations",
     "counters",
     "covered_themes",
     "decided",
@@ -98,31 +95,30 @@ __all__ = [
     "exchanges",
     "failures",
     "fault_rates",
-    "held_turns",
     "job_leases",
     "judge_cache",
     "judge_hours",
     "judge_queue",
     "judge_troubles",
     "kept_conversations",
-    "kept_turns",
+    "kept_exchanges",
     "label_log",
     "last_errors",
+    "links",
     "marks",
     "meta",
     "metadata",
     "metric_versions",
     "moves",
     "new_normals",
-    "open_conversations",
     "outcome_links",
     "outcome_sources",
     "outcome_values",
+    "pieced_turns",
     "pieces",
     "positions",
     "proposals",
     "rated",
-    "recent_turns",
     "regrades",
     "rejections",
     "rollups",
@@ -130,18 +126,18 @@ __all__ = [
     "runs",
     "sample_days",
     "search_documents",
+    "shared_texts",
     "sink_changes",
     "sinks",
     "slice_values",
     "slices",
     "source_notes",
     "sources",
-    "texts",
     "themes",
     "tombstones",
     "traffic",
-    "turns",
     "usage",
     "verdict_counts",
     "verdicts",
+    "waiting_conversations",
 ]

@@ -51,6 +51,6 @@ def kept_from() -> Column[Any]:
     return required("kept_from", Double, index=True)
 
 
-def index_unless_null(table: str, name: str) -> Index:
+def index_unless_null(table: str, name: str, *more: str) -> Index:
     given = column(name).is_not(None)
-    return Index(f"ix_{table}_{name}", name, sqlite_where=given, postgresql_where=given)
+    return Index(f"ix_{table}_{name}", name, *more, sqlite_where=given, postgresql_where=given)

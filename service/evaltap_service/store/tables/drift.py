@@ -9,6 +9,10 @@ from evaltap_service.store.tables.columns import (
     metadata,
     required,
 )
+from evaltap_service.store.tables.policies import (
+    BY_LABEL,
+    ONLY_NAMES,
+)
 
 drift_series = Table(
     "drift_series",
@@ -21,6 +25,7 @@ drift_series = Table(
     Column("baseline", Double),
     required("verdicts_seen", BigInteger),
     required("days_seen", Double),
+    info=BY_LABEL,
 )
 
 # Rates are pass rates, unless the kind is `coverage` or `score`. `ended_at` is when recovery
@@ -38,6 +43,7 @@ alarms = Table(
     *(Column(name, Double) for name in ("ended_at", "resolved_at")),
     Column("accepted_by", Text),
     *(Column(name, Text) for name in ("kind", "label", "value")),
+    info=BY_LABEL,
 )
 
 new_normals = Table(
@@ -47,4 +53,5 @@ new_normals = Table(
     key("metric_id", Integer),
     key("at", Double),
     required("who", Text),
+    info=ONLY_NAMES,
 )

@@ -10,6 +10,15 @@ from evaltap_service.store.tables.columns import (
     metadata,
     required,
 )
+from evaltap_service.store.tables.policies import (
+    ONLY_NAMES,
+    ErasedWith,
+    Expires,
+    InCode,
+    KeptWithExchange,
+    NoLoggedText,
+    declares,
+)
 
 # Load shedding keeps the rows whose `rank` is under `kept`, and multiplies their probability by it.
 judge_queue = Table(
@@ -31,6 +40,7 @@ judge_queue = Table(
     Column("failed_at", Double),
     Column("answered", Boolean),  # it has its verdict, and only the weight is to change
     Index("ix_judge_queue_order", "priority", "queued_at", "key"),
+    info=declares(KeptWithExchange()),
 )
 
 # Judges that are `paused` or `failing`.
@@ -40,6 +50,7 @@ judge_troubles = Table(
     key("metric_id", Integer),
     required("state", Text),
     required("reason", Text),
+    info=declares(NoLoggedText("it has a provider's refusal to serve at all")),
 )
 
 # What each judge did in the hour from `start`. The start 0 holds all time.
@@ -51,6 +62,7 @@ judge_hours = Table(
     required("dollars", Double),
     required("reserved", Double),
     *(required(name, BigInteger) for name in ("calls", "verdicts", "cached", "offered", "shed")),
+    info=ONLY_NAMES,
 )
 
 # Keyed on a metric's version and all that its judge was shown.
@@ -63,6 +75,7 @@ judge_cache = Table(
     Column("score", Double),
     required("reason", Text),
     kept_from(),
+    info=declares(Expires("text"), KeptWithExchange("exchange")),
 )
 
 # An exchange that people labelled. `passed` is a cache of what `label_log` comes to.
@@ -72,13 +85,14 @@ audit_labels = Table(
     key("key", LargeBinary),
     key("metric", Text),
     required("source", Text),
-    Column("conversation", LargeBinary),
+    Column("conversation", LargeBinary, index=True),
     required("time", Double),
     required("weight", Double),
     Column("passed", Boolean),
     kept_from(),
-    required("body", LargeBinary),
     Column("random", Boolean, nullable=False, server_default=true()),  # and not picked by hand
+    Column("exchange_id", Text),
+    info=declares(Expires("labels"), ErasedWith("conversation", "conversation")),
 )
 
 # Every label that was given; `passed` is null if the person could not say.
@@ -94,6 +108,7 @@ label_log = Table(
     Column("imported_by", Text),
     Column("undone_by", Text),
     sqlite_autoincrement=True,  # an Undo button must never come to mean another label
+    info=declares(InCode("retention", "store.labels.prune"), ErasedWith("exchange", "key")),
 )
 
 # What each version of a judge said of a labelled exchange: the first time, and most recently.
@@ -106,4 +121,5 @@ regrades = Table(
     required("latest", Text),
     required("graded_at", Double),
     Column("reason", Text),  # for the latest
+    info=declares(InCode("retention", "store.labels.prune"), ErasedWith("exchange", "key")),
 )

@@ -1,4 +1,4 @@
-"""The exchanges and conversations whose text is kept."""
+"""The exchanges and conversations whose text is kept after its grading, and why."""
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Table
 
@@ -12,19 +12,29 @@ from evaltap_service.store.tables.columns import (
     metadata,
     required,
 )
+from evaltap_service.store.tables.policies import (
+    ONLY_NAMES,
+    ErasedWith,
+    Expires,
+    InCode,
+    KeptWithExchange,
+    declares,
+)
 
-# Text and reasons are kept only for exchanges that failed or were sampled.
-texts = Table(
-    "texts",
+# The exchanges that failed or were sampled for a judge. Their text is their conversation's.
+kept_exchanges = Table(
+    "kept_exchanges",
     metadata,
     key("key", LargeBinary),
     required("source", Text),
     required("exchange_id", Text),
-    Column("conversation", LargeBinary, index=True),
+    required("conversation", LargeBinary, index=True),
     required("time", Double),
     required("slices", Text),  # a JSON object
+    required("tool", Text),  # this and the next: see `model.gist`
+    required("words", Text),
     kept_from(),
-    required("body", LargeBinary),
+    info=declares(Expires("text"), ErasedWith("conversation", "conversation")),
 )
 
 verdicts = Table(
@@ -38,6 +48,7 @@ verdicts = Table(
     required("probability", Double),
     required("base", Boolean),
     sqlite_with_rowid=False,
+    info=declares(KeptWithExchange()),
 )
 
 # What is in `search_terms`, whose shape each database decides: see `store.search`.
@@ -47,9 +58,10 @@ search_documents = Table(
     Column("number", SERIAL, primary_key=True),
     Column("key", LargeBinary, nullable=False, index=True, unique=True),
     required("version", Double),
+    info=declares(InCode("retention", "store.search.drop"), InCode("erasure", "store.search.drop")),
 )
 
-# Conversations that can be listed: those in the sample, with an outcome, or with a turn in `texts`.
+# Conversations that can be listed: those in the sample, with an outcome, or with a kept exchange.
 # An exchange that has no conversation counts as one, under its own key.
 kept_conversations = Table(
     "kept_conversations",
@@ -62,18 +74,10 @@ kept_conversations = Table(
     required("facets", Text),  # each between line breaks
     kept_from(),
     Column("missing", Text),  # turns of it are `wanted` from its source, or are `gone` from there
+    Column("is_rated", Boolean),  # so all of its text is kept, as in the sample
     Index("ix_kept_conversations_sample", "source", "day", "rank"),
     index_unless_null("kept_conversations", "missing"),
-)
-
-kept_turns = Table(
-    "kept_turns",
-    metadata,
-    key("key", LargeBinary),
-    required("conversation", LargeBinary, index=True),
-    required("time", Double),
-    required("depth", Integer),
-    required("body", LargeBinary),
+    info=declares(Expires("text"), ErasedWith("conversation", "key")),
 )
 
 # The days whose sample is full, each with the rank from which it leaves conversations out.
@@ -83,4 +87,5 @@ sample_days = Table(
     key("source", Text),
     key("day", Integer),
     required("below", BigInteger),
+    info=ONLY_NAMES,
 )

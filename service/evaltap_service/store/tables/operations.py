@@ -9,8 +9,14 @@ from evaltap_service.store.tables.columns import (
     metadata,
     required,
 )
+from evaltap_service.store.tables.policies import (
+    ONLY_NAMES,
+    InCode,
+    NoLoggedText,
+    declares,
+)
 
-meta = Table("meta", metadata, key("name", Text), required("value", Text))
+meta = Table("meta", metadata, key("name", Text), required("value", Text), info=ONLY_NAMES)
 
 job_leases = Table(
     "job_leases",
@@ -18,6 +24,7 @@ job_leases = Table(
     key("job", Text),
     required("holder", Text),
     required("expires", Double),  # by the database's clock
+    info=ONLY_NAMES,
 )
 
 digests = Table(
@@ -27,6 +34,10 @@ digests = Table(
     required("state", Text),
     Column("error", Text),
     required("body", Text),
+    info=declares(
+        NoLoggedText("a digest has rates and themes, and looks their examples up when shown"),
+        InCode("erasure", "store.label_erasure.erase_values"),
+    ),
 )
 
 # A sink has had every row up to `sent_through`, but for its `sink_changes`.
@@ -39,6 +50,7 @@ sinks = Table(
     required("last_seen", Double),  # in a config
     Column("last_success", Double),
     Column("last_error", Text),
+    info=ONLY_NAMES,
 )
 
 # A verdict that was set or withdrawn after its row had been appended.
@@ -50,4 +62,5 @@ sink_changes = Table(
     required("number", BigInteger, index=True),
     required("metric_id", Integer),
     sqlite_autoincrement=True,
+    info=ONLY_NAMES,
 )

@@ -10,6 +10,14 @@ from evaltap_service.store.tables.columns import (
     metadata,
     required,
 )
+from evaltap_service.store.tables.policies import (
+    ONLY_NAMES,
+    ErasedWith,
+    Expires,
+    InCode,
+    NoLoggedText,
+    declares,
+)
 
 # The latest value that each id has had for an outcome, whether or not the id has been seen.
 outcome_values = Table(
@@ -27,6 +35,11 @@ outcome_values = Table(
     required("matched", Boolean),
     kept_from(),
     Index("ix_outcome_values_matched", "name", "matched"),
+    info=declares(
+        Expires("text", blank={"comment": ""}),
+        Expires("verdicts"),
+        InCode("erasure", "store.outcomes.erase"),
+    ),
 )
 
 # The key that an outcome's id has in each source. It is stale when that conversation has changed.
@@ -40,6 +53,7 @@ outcome_links = Table(
     Index("ix_outcome_links_subject", "subject"),
     Index("ix_outcome_links_stale", "source", "stale"),
     sqlite_with_rowid=False,
+    info=ONLY_NAMES,
 )
 
 # Each conversation's outcomes, beside what the metrics made of it: see `model.outcomes.Flag`.
@@ -57,6 +71,11 @@ rated = Table(
     required("origin", Text),
     kept_from(),
     Index("ix_rated_flags", "name", "is_bad", "flags", "source", "time"),
+    info=declares(
+        Expires("text", blank={"comment": ""}),
+        Expires("verdicts"),
+        ErasedWith("conversation", "conversation", {"comment": ""}),
+    ),
 )
 
 # How the reading of each source of outcomes has gone.
@@ -70,6 +89,10 @@ outcome_sources = Table(
     required("last_rejection", Text),
     required("problem_kind", Text),
     required("problem", Text),
+    info=declares(
+        InCode("retention", "store.outcomes.save_reading"),
+        InCode("erasure", "store.outcomes.erase"),
+    ),
 )
 
 # Proposed metrics: see `model.proposals`. `decision` accepted or rejected one.
@@ -80,4 +103,5 @@ proposals = Table(
     required("found_at", Double),
     Column("decision", Integer),
     required("body", Text),
+    info=declares(NoLoggedText("a rule has only words that many conversations share")),
 )

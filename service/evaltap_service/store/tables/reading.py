@@ -10,6 +10,13 @@ from evaltap_service.store.tables.columns import (
     metadata,
     required,
 )
+from evaltap_service.store.tables.policies import (
+    ONLY_NAMES,
+    Expires,
+    InCode,
+    NoLoggedText,
+    declares,
+)
 
 sources = Table(
     "sources",
@@ -23,11 +30,18 @@ sources = Table(
     Column("id", Integer),
     Column("namespace", Text),  # goes into its keys, and so stays through a rename
     Column("renamed_from", Text),
+    Column("upgraded_at", Double),  # the time of the last exchange that was read with no outline
+    info=ONLY_NAMES,
 )
 
-# Counts that never fall: `exchanges`, `lost`, and each outcome of a record.
+# Counts that never fall: `exchanges`, `withdrawn`, `lost`, and each outcome of a record.
 counters = Table(
-    "counters", metadata, key("source", Text), key("name", Text), required("count", BigInteger)
+    "counters",
+    metadata,
+    key("source", Text),
+    key("name", Text),
+    required("count", BigInteger),
+    info=ONLY_NAMES,
 )
 
 # See `model.problems.FaultRate`. The metric is 0 for a fault of the source's own.
@@ -40,6 +54,7 @@ fault_rates = Table(
     required("faults", Double),
     required("total", Double),
     required("example", Text),
+    info=declares(NoLoggedText("an example names a key or a setting")),
 )
 
 # A source's latest message for each kind of problem.
@@ -50,10 +65,16 @@ source_notes = Table(
     key("kind", Text),
     required("message", Text),
     required("noted_at", Double),
+    info=ONLY_NAMES,
 )
 
 positions = Table(
-    "positions", metadata, key("lane", Text), key("name", Text), required("value", Text)
+    "positions",
+    metadata,
+    key("lane", Text),
+    key("name", Text),
+    required("value", Text),
+    info=ONLY_NAMES,
 )
 
 # The rows that a source has read inside its look-back.
@@ -64,6 +85,7 @@ marks = Table(
     key("key", LargeBinary),
     required("time", Double),
     sqlite_with_rowid=False,
+    info=ONLY_NAMES,
 )
 
 rejections = Table(
@@ -75,4 +97,8 @@ rejections = Table(
     required("place", Text),
     required("cause", Text),
     required("excerpt", Text),
+    Column("mentions", LargeBinary),  # hashes of the ids anywhere in the record, end to end
+    info=declares(
+        Expires("text", since="time"), InCode("erasure", "store.erasure._erase_rejections")
+    ),
 )

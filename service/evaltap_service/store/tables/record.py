@@ -7,10 +7,16 @@ from evaltap_service.store.tables.columns import (
     LargeBinary,
     Text,
     index_unless_null,
-    kept_from,
     key,
     metadata,
     required,
+)
+from evaltap_service.store.tables.policies import (
+    ONLY_NAMES,
+    ErasedWith,
+    Expires,
+    InCode,
+    declares,
 )
 
 metric_versions = Table(
@@ -21,6 +27,7 @@ metric_versions = Table(
     required("version", Text),
     required("first_seen", Double),
     UniqueConstraint("name", "version"),
+    info=ONLY_NAMES,
 )
 
 # One row for each exchange, appended as it arrives: see `model.rows`.
@@ -28,17 +35,21 @@ exchanges = Table(
     "exchanges",
     metadata,
     Column("number", SERIAL, primary_key=True),
-    Column("id_hash", BigInteger),  # the start of `key`; null after `retention.ids`
+    Column("id_hash", BigInteger),  # the start of its id's plain key; null after `retention.ids`
     required("time", Double),
     required("arrived_at", Double),
     required("source_id", Integer),
     required("key", LargeBinary),
-    Column("conversation", LargeBinary),
+    Column("conversation", LargeBinary),  # null where that would be its own plain key
     Column("details", LargeBinary),
     required("grading", LargeBinary),
     index_unless_null("exchanges", "id_hash"),
     index_unless_null("exchanges", "conversation"),
     sqlite_autoincrement=True,
+    info=declares(
+        InCode("retention", "store.pruning._Pruner.drop_rows"),
+        InCode("erasure", "store.exchanges.erase_details"),
+    ),
 )
 
 # Exchanges that are in the sums but have no row: it expired, or an older evaltap kept none.
@@ -53,19 +64,7 @@ rowless_ids = Table(
     required("kept_from", Double),
     Index("ix_graded_kept_from", "kept_from"),
     sqlite_with_rowid=False,
-)
-
-# The exchange whose row has each conversation metric's verdict.
-conversation_verdicts = Table(
-    "conversation_verdicts",
-    metadata,
-    key("conversation", LargeBinary),
-    key("metric_id", Integer),
-    required("key", LargeBinary),
-    required("time", Double),
-    required("began", Double),
-    kept_from(),
-    sqlite_with_rowid=False,
+    info=ONLY_NAMES,
 )
 
 # Every verdict that was given, the replaced ones too, so that the counts never fall.
@@ -76,6 +75,7 @@ verdict_counts = Table(
     key("metric", Text),
     key("outcome", Text),
     required("count", BigInteger),
+    info=ONLY_NAMES,
 )
 
 last_errors = Table(
@@ -86,7 +86,17 @@ last_errors = Table(
     required("exchange_id", Text),
     required("reason", Text),
     Column("kept_from", Double),
+    Column("key", LargeBinary),  # the exchange's
+    info=declares(Expires("text"), ErasedWith("exchange", "key")),
 )
 
-# The keys of erased conversations and exchanges, so that no later reading brings their text back.
-tombstones = Table("tombstones", metadata, key("key", LargeBinary), sqlite_with_rowid=False)
+# The keys of erased conversations, so that no later reading brings their text back. One holds too
+# for the same id in any source that is newer than `newest_source`, as that may be the same log.
+tombstones = Table(
+    "tombstones",
+    metadata,
+    key("key", LargeBinary),
+    Column("newest_source", Integer),
+    sqlite_with_rowid=False,
+    info=ONLY_NAMES,
+)

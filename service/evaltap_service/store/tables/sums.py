@@ -1,9 +1,15 @@
 """Sums over the exchanges' rows. They are a cache of the rows, and outlive them."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Table
+from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, Table
 
 from evaltap.stats import TALLY_FIELDS
-from evaltap_service.store.tables.columns import LargeBinary, Text, key, metadata, required
+from evaltap_service.store.tables.columns import Text, key, metadata, required
+from evaltap_service.store.tables.policies import (
+    BY_LABEL,
+    ONLY_NAMES,
+    NoLoggedText,
+    declares,
+)
 
 traffic = Table(
     "traffic",
@@ -13,17 +19,7 @@ traffic = Table(
     required("exchanges", BigInteger),
     required("weight", Double),  # more than `exchanges` where the source delivers a sample
     sqlite_with_rowid=False,
-)
-
-# Each conversation's sums by metric version, which intervals and drift need.
-conversation_sums = Table(
-    "conversation_sums",
-    metadata,
-    key("key", LargeBinary),
-    required("sums", LargeBinary),
-    required("kept_from", Double),
-    Index("ix_conversations_kept_from", "kept_from"),
-    sqlite_with_rowid=False,
+    info=ONLY_NAMES,
 )
 
 # A tally for each bucket of `span` seconds from `start`. The span 0 holds all time.
@@ -37,6 +33,7 @@ rollups = Table(
     *(required(name, BigInteger) for name in TALLY_FIELDS[:4]),
     *(required(name, Double) for name in TALLY_FIELDS[4:]),
     sqlite_with_rowid=False,
+    info=ONLY_NAMES,
 )
 
 # The same tallies, for each value of a label.
@@ -53,6 +50,7 @@ slices = Table(
     required("weight", Double),
     required("weight_passed", Double),
     sqlite_with_rowid=False,
+    info=BY_LABEL,
 )
 
 # The values that have a slice of their own, and those that come next.
@@ -65,6 +63,7 @@ slice_values = Table(
     required("last_seen", Double),
     Column("recent", Double),  # a count of its exchanges, in which older ones fade
     Column("has_slot", Boolean),
+    info=BY_LABEL,
 )
 
 # The conversations that ended in a bucket, among checks and the base sample. The label "" has all.
@@ -82,6 +81,7 @@ drift_sums = Table(
     required("scored", BigInteger),  # those with a pass
     required("shortfall", Double),  # the sum of how far each one's passes scored below 1
     sqlite_with_rowid=False,
+    info=BY_LABEL,
 )
 
 # The agent's latency and tokens in each bucket. The label "" has all.
@@ -95,6 +95,7 @@ usage = Table(
         for name in ("timed", "seconds", "metered", "input_tokens", "output_tokens")
     ),
     sqlite_with_rowid=False,
+    info=BY_LABEL,
 )
 
 # See `model.activity`. The name is a tool's, or a bin of latency. The span 0 holds all time.
@@ -106,4 +107,5 @@ activity = Table(
     *(key(name, Text) for name in ("source", "measure", "name")),
     required("count", BigInteger),
     sqlite_with_rowid=False,
+    info=declares(NoLoggedText("it has the names of the agent's tools")),
 )

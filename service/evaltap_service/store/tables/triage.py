@@ -10,6 +10,14 @@ from evaltap_service.store.tables.columns import (
     metadata,
     required,
 )
+from evaltap_service.store.tables.policies import (
+    ONLY_NAMES,
+    ErasedWith,
+    InCode,
+    KeptWithExchange,
+    NoLoggedText,
+    declares,
+)
 
 candidates = Table(
     "candidates",
@@ -24,6 +32,7 @@ candidates = Table(
     Index("ix_candidates_exchange_id", "exchange_id", postgresql_using="hash"),
     Index("ix_candidates_state", "state", "source", "time"),
     Index("ix_candidates_time", "time"),
+    info=declares(KeptWithExchange()),
 )
 
 # A candidate has a row for each metric that it failed, and is open while any of them is.
@@ -47,6 +56,7 @@ failures = Table(
     Column("obsolete", Boolean),  # someone decided on it, and it has since been regraded as fine
     Column("grouping", Integer),  # the number of the regrouping that put it in its theme
     Index("ix_failures_theme", "theme", "time", "state", "weight", "source"),
+    info=declares(KeptWithExchange()),
 )
 
 themes = Table(
@@ -62,6 +72,9 @@ themes = Table(
     Column("merged_into", Integer),
     Column("title", Text),  # if a person has renamed it
     sqlite_autoincrement=True,
+    info=declares(
+        NoLoggedText("a title is a person's"), InCode("erasure", "store.erasure._erase_quotations")
+    ),
 )
 
 # The log of triage. The states of failures and candidates, and themes' marks, are a cache of it.
@@ -77,6 +90,9 @@ decisions = Table(
     required("failures", Integer),
     Column("undone_by", Text),
     sqlite_autoincrement=True,
+    info=declares(
+        NoLoggedText("a note is a person's"), InCode("erasure", "store.erasure._erase_quotations")
+    ),
 )
 
 # The failures that each promotion and dismissal was about.
@@ -88,6 +104,7 @@ decided = Table(
     key("decision", Integer),
     Index("ix_decided_decision", "decision"),
     sqlite_with_rowid=False,
+    info=declares(KeptWithExchange()),
 )
 
 # The themes that each promotion covered, and when each had come back before that.
@@ -107,6 +124,7 @@ moves = Table(
     key("decision", Integer),
     required("from_theme", Integer),
     required("to_theme", Integer),
+    info=ONLY_NAMES,
 )
 
 # Promoted cases. `state` is `written`, or for git `to push`, `pushed`, `to remove` or `left`.
@@ -123,6 +141,10 @@ cases = Table(
     kept_from(),
     Column("yaml", Text),
     Column("checksum", LargeBinary),  # of `yaml`, which outlasts it
+    info=declares(
+        InCode("retention", "store.pruning._Pruner.drop_delivered_cases"),
+        ErasedWith("exchange", "key", {"yaml": None, "warning": None}),
+    ),
 )
 
 # Runs of the golden set that were sent to the service.
@@ -135,4 +157,5 @@ runs = Table(
     Column("git_commit", Text),
     required("passed", Integer),
     required("failed", Integer),
+    info=ONLY_NAMES,
 )

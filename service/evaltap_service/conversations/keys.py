@@ -1,0 +1,48 @@
+"""The keys of conversations and exchanges, and the short hashes by which an outline knows text."""
+
+from xxhash import xxh3_64_intdigest
+
+from evaltap.hashing import digest
+
+_MASK = 2**63 - 1  # PostgreSQL's integers are signed
+_ODD = 0x5851F42D4C957F2D
+
+
+def conversation_key(namespace: str, conversation_id: str) -> bytes:
+    return digest("conversation", namespace, conversation_id)
+
+
+def plain_key(namespace: str, exchange_id: str) -> bytes:
+    """The key of an exchange that is in no conversation, and the first to have its id.
+
+    It is also the key of the conversation that such an exchange counts as.
+    """
+    return digest("exchange", namespace, exchange_id)
+
+
+def key_within(conversation: bytes, number: int) -> bytes:
+    """The key of an exchange, or of a further conversation, that a conversation tells by a hash."""
+    return digest("within", conversation.hex(), str(number))
+
+
+def address_of(text: bytes, seed: int = 0) -> int:
+    return xxh3_64_intdigest(text, seed) >> 1
+
+
+def hash_of(text: str, seed: int = 0) -> int:
+    return xxh3_64_intdigest(text.encode(errors="surrogatepass"), seed) >> 1
+
+
+def chained(before: int, next_hash: int) -> int:
+    """The hash of a series, from that of the series so far. An empty one has 0."""
+    return ((before ^ before >> 29) * _ODD + next_hash) & _MASK
+
+
+def link_name(purpose: str, namespace: str, name: str) -> int:
+    """The name under which records of one source find each other."""
+    return int.from_bytes(digest(purpose, namespace, name)[:8]) >> 1
+
+
+def said_key(prompt: int, reply: int) -> bytes:
+    """The tombstone of a turn with no conversation id, which later records may have as history."""
+    return digest("said", str(prompt), str(reply))

@@ -1,0 +1,217 @@
+"""A record's turn as a worker hands it over: cut into segments, encoded and hashed."""
+
+import re
+from itertools import pairwise
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from evaltap.exchange import details_adapter
+from evaltap.formats.turns import NEVER_FINISHED, Turn
+from evaltap.messages import Message
+from evaltap_service.conversations.keys import (
+    address_of,
+    chained,
+    conversation_key,
+    hash_of,
+    key_within,
+    link_name,
+    plain_key,
+)
+from evaltap_service.conversations.outline import Entry, Segment, prompt_and_reply
+from evaltap_service.conversations.texts import Texts, encode
+
+_LAST_NUMBER = re.compile(r"(?<!\d)\d{1,9}$")
+_TELLING = 40
+"""A first prompt or reply of fewer characters may well be that of many conversations."""
+_encode_json = msgspec.json.Encoder(enc_hook=str).encode
+
+
+class LoggedTurn(Struct, array_like=True, omit_defaults=True, gc=False):
+    conversation: bytes
+    """The key of its conversation, as far as the record itself tells."""
+    entry: Entry
+    segment: Segment
+    texts: Texts
+    """Of the turn and its history."""
+    history: list[int]
+    """The address of each segment before it."""
+    id: str
+    conversation_id: str | None
+    place: str
+    opening: int = 0
+    is_loose: bool = False
+    """No id can be trusted to bring the other records of its conversation to the same outline."""
+    offers: tuple[int, ...] = ()
+    """If it is loose, the links by which a later record's history refers to it."""
+    wants: list[tuple[int, ...]] = []
+    """And for each segment of its history, the links that a record of that turn would offer."""
+    copies: int = 0
+    """With no id and no time, the link that counts the equal records of its file."""
+    is_context: bool = False
+    """It lies just outside the time range, and is read only for the sake of other turns."""
+    first_key: bytes = b""
+    """Its entry's key as the worker set it."""
+
+    def conversation_in(self, namespace: str) -> bytes:
+        if self.conversation_id:
+            return conversation_key(namespace, self.conversation_id)
+        if self.entry.origin:  # the runs of one trace stay together
+            return plain_key(namespace, self.id.partition("#")[0])
+        return plain_key(namespace, self.id if self.entry.id else f"\0{self.entry.identity}")
+
+    def take_keys(self, namespace: str) -> None:
+        """Set the keys that it has unless its conversation's outline gives it others."""
+        self.conversation = self.conversation_in(namespace)
+        is_lone = not self.conversation_id and self.conversation == plain_key(namespace, self.id)
+        self.entry.key = (
+            self.conversation if is_lone else key_within(self.conversation, self.entry.identity)
+        )
+
+
+class Packer:
+    """For the turns of one task, which mostly share their system prompt and tools."""
+
+    def __init__(self, namespace: str) -> None:
+        self._namespace, self._seed = namespace, hash_of(namespace)
+        self._write_fields = details_adapter().serializer.to_json
+        self._last_system: tuple[str | None, int] = None, 0
+        self._sent: set[int] = set()
+        self._shared_texts: Texts = {}
+
+    def take_shared(self) -> Texts:
+        """The system prompts and tools' definitions that it has met for the first time."""
+        shared, self._shared_texts = self._shared_texts, {}
+        return shared
+
+    def packed(
+        self, turn: Turn, delivered: float, log: tuple[str, str] | None = None, origin: int = 0
+    ) -> LoggedTurn:
+        """`log` names the record's file as it is and as it was before any edit, if it has one."""
+        details = turn.details.copy()
+        system = self._system(details.pop("system", None))
+        tools = self._shared(_encode_json(details.pop("tools"))) if details.get("tools") else 0
+        fields = self._fields(details, turn)
+        own = encode(turn.messages)
+        entry = Entry(b"", details["timestamp"].timestamp(), 0, address_of(own))
+        entry.fields, entry.system, entry.tools = address_of(fields, system ^ tools), system, tools
+        entry.delivered, entry.is_dated, entry.origin = delivered, turn.is_dated, origin
+        segment = Segment.of(turn.messages)
+        logged = LoggedTurn(
+            b"",
+            entry,
+            segment,
+            {entry.text: own, entry.fields: fields},
+            [],
+            details["id"],
+            details.get("conversation_id") or None,
+            turn.place,
+        )
+        told = segments_in(turn.history) if turn.history else []
+        before = 0
+        for text in map(encode, told):
+            logged.history.append(address := address_of(text))
+            logged.texts[address] = text
+            before = chained(before, address)
+        entry.before = before
+
+        self._describe(entry, turn)
+        self._identify(logged, turn, log)
+        if not (logged.conversation_id and turn.reliable_conversation_id):
+            self._add_links(logged, told, turn.messages)
+        logged.take_keys(self._namespace)
+        return logged
+
+    def _fields(self, details: dict[str, Any], turn: Turn) -> bytes:
+        """JSON, with the record's place on a line before it."""
+        place = "" if turn.follows else turn.place  # one of several places is of no use
+        return _encode_json(place) + b"\n" + self._write_fields(details, fallback=str)
+
+    def _system(self, system: str | None) -> int:
+        if system != self._last_system[0]:
+            self._last_system = system, self._shared(_encode_json(system)) if system else 0
+        return self._last_system[1]
+
+    def _shared(self, text: bytes) -> int:
+        if (address := address_of(text, self._seed)) not in self._sent:
+            self._sent.add(address)
+            self._shared_texts[address] = text
+        return address
+
+    def _describe(self, entry: Entry, turn: Turn) -> None:
+        details, last = turn.details, turn.messages[-1] if turn.messages else None
+        if last and last.role == "assistant":
+            entry.reply_length = len(last.content.strip())
+        entry.has_error = (details.get("error") or NEVER_FINISHED) != NEVER_FINISHED
+        entry.is_omitted = bool(details.get("omitted"))
+        entry.is_pending = turn.pending
+        if turn.call_key:
+            entry.call_key = link_name("turn", self._namespace, turn.call_key)
+        if turn.follows:
+            entry.follows = self._name(turn.follows)
+        if turn.known_as:
+            entry.known_as = tuple(map(self._name, turn.known_as))
+
+    def _name(self, name: str) -> int:
+        return link_name("recent turns", self._namespace, name)
+
+    def _identify(self, logged: LoggedTurn, turn: Turn, log: tuple[str, str] | None) -> None:
+        """A repeat has the same id and content. With no id, its time or its place must tell."""
+        entry = logged.entry
+        content = chained(entry.before, entry.text) ^ entry.follows
+        if error := turn.details.get("error"):
+            content = hash_of(error, content)
+        if turn.has_id:
+            entry.id = hash_of(logged.id)
+            entry.identity = chained(entry.id, content)
+            if number := _LAST_NUMBER.search(logged.id[-10:]):
+                entry.number = int(number[0])
+            return
+        content = address_of(_encode_json(turn.details.get("labels")), content ^ entry.system)
+        if turn.is_dated:
+            entry.identity = hash_of(repr(entry.time), content)
+        elif log:
+            conversation = logged.conversation_id or ""
+            logged.copies = link_name(
+                "copies", self._namespace, f"{log[0]} {content} {conversation}"
+            )
+            entry.identity = hash_of(log[1], content)
+        else:
+            entry.identity = hash_of(turn.place, content)
+
+    def _add_links(self, logged: LoggedTurn, told: list[list[Message]], own: list[Message]) -> None:
+        logged.is_loose = True
+        chain, before = 0, None
+        for address, messages in zip(logged.history, told, strict=True):
+            said = prompt_and_reply(messages)
+            logged.wants.append(self._links(chain, before, said))
+            chain, before = chained(chain, address), said
+        logged.offers = self._links(chain, before, said := prompt_and_reply(own))
+        logged.entry.is_distinctive = bool(told) or len(said[0]) >= _TELLING // 2
+        if len(told) == 1:  # the next record may keep only one turn, too
+            logged.offers += self._links(0, None, said)
+        logged.opening = Segment.of(told[0]).prompt if told else logged.segment.prompt
+
+    def _links(
+        self, chain: int, before: tuple[str, str] | None, said: tuple[str, str]
+    ) -> tuple[int, ...]:
+        """A history may have a turn's prompt or its reply in another form, but hardly both."""
+        prompt, reply = said
+        if before:
+            by_reply = hash_of("\0".join((*before, reply or prompt)), self._seed)
+            return by_reply, hash_of(prompt, chain ^ self._seed)
+        telling = [text for text in said if len(text) >= _TELLING] or [f"{prompt}\0{reply}"]
+        return tuple(hash_of(text, self._seed) for text in telling)
+
+
+def segments_in(messages: list[Message]) -> list[list[Message]]:
+    starts = [place for place, m in enumerate(messages) if m.role == "user" or not place]
+    starts.append(len(messages))
+    return [messages[start:end] for start, end in pairwise(starts)]
+
+
+def decode_fields(fields: bytes) -> tuple[str, dict[str, Any]]:
+    """The record's place, and the fields of its exchange."""
+    place, _, details = fields.partition(b"\n")
+    return msgspec.json.decode(place), details_adapter().validator.validate_json(details)

@@ -1,0 +1,158 @@
+"""What is known of a conversation, but for its text: a few hashes for each record of it.
+
+An outline is stored as it is encoded here, so fields may be added at the end, and nowhere else.
+"""
+
+from collections.abc import Sequence
+
+import msgspec
+from msgspec import Struct, field
+
+from evaltap.messages import Message
+from evaltap_service.conversations.keys import hash_of
+
+MAX_TURNS = 10_000
+MAX_BYTES = 64 * 1024 * 1024
+
+
+class _Stored(Struct, array_like=True, omit_defaults=True, gc=False):
+    pass
+
+
+class Segment(_Stored):
+    """The messages from one prompt up to the next."""
+
+    prompt: int
+    """0 if there is none: they open the conversation, or carry on another record's turn."""
+    reply: int
+    """Of the last text that the agent showed; 0 if there is none."""
+    size: int
+    """How many messages there are, but for the system's."""
+    is_unfinished: bool = False
+    """Of a turn that a history tells: it ends with neither a reply nor a final tool."""
+
+    @classmethod
+    def of(cls, messages: Sequence[Message]) -> "Segment":
+        prompt, reply = prompt_and_reply(messages)
+        is_prompted = messages and messages[0].role == "user"
+        return cls(
+            hash_of(prompt) if is_prompted else 0,
+            hash_of(reply) if reply else 0,
+            len([message for message in messages if message.role != "system"]),
+        )
+
+    @property
+    def is_answered_turn(self) -> bool:
+        return bool(self.prompt) and self.size > 1
+
+
+UNKNOWN = Segment(0, 0, 0)
+
+
+def prompt_and_reply(messages: Sequence[Message]) -> tuple[str, str]:
+    prompt = messages[0].content.strip() if messages and messages[0].role == "user" else ""
+    for message in reversed(messages):
+        if message.role == "assistant" and message.content:
+            return prompt, message.content.strip()
+    return prompt, ""
+
+
+class Entry(_Stored):
+    """A record's own turn. One with no `text` stands for a turn that is known only by its row."""
+
+    key: bytes
+    time: float
+    identity: int = 0
+    """Equal for repeats. 0 if the turn's own record has not been seen."""
+    text: int = 0
+    fields: int = 0
+    before: int = 0
+    """The chain of the history that the record carries, among the outline's `told`."""
+    system: int = 0
+    tools: int = 0
+    id: int = 0
+    """A hash of the id that was logged, if one was."""
+    number: int | None = None
+    """The last number in that id, which may tell the order of turns that have the same time."""
+    delivered: float = 0
+    """The time that its source gave the record."""
+    reply_length: int = 0
+    is_swept: bool = False
+    """The live lane has read it, and is to grade it."""
+    call_key: int = 0
+    is_dated: bool = True
+    has_error: bool = False
+    is_omitted: bool = False
+    is_pending: bool = False
+    """It has no reply, and a later record may bring one."""
+    arrived_at: float = 0
+    """Set only where it may have to wait for another record."""
+    uncounted: int = 0
+    """Records whose outcome depends on what becomes of it."""
+    follows: int = 0
+    known_as: tuple[int, ...] = ()
+    origin: int = 0
+    """The turn in pieces that it was joined from, if any; and then from how many."""
+    pieces: int = 0
+    completes: tuple[int, ...] = ()
+    """The identities of the records that it replaced."""
+    is_distinctive: bool = False
+    """It has no conversation id, and another customer is unlikely to have had the very same turn."""
+
+
+class Graded(_Stored):
+    """A turn that has a row."""
+
+    basis: int
+    """A hash of all that it was graded on. 0 if that is not known."""
+    prompt: int = 0
+    by_live_lane: bool = True
+    """False while only a backfill has graded it as it now is, perhaps with only some metrics."""
+    is_partial: bool = False
+    """Some of its history was missing."""
+    row: bytes = b""
+    """The row's key, if the turn took it over from an earlier version of itself."""
+
+
+class Outline(_Stored):
+    is_named: bool = False
+    """The log gives it an id. Otherwise it is one exchange, or those that refer to each other."""
+    entries: list[Entry] = field(default_factory=list)
+    """In order of arrival."""
+    segments: dict[int, Segment] = field(default_factory=dict)
+    """By the address of their text."""
+    told: dict[int, tuple[int, int]] = field(default_factory=dict)
+    """The histories that records carry. By the chain of each start of one: the chain before its
+    last segment, and that segment's address."""
+    graded: dict[bytes, Graded] = field(default_factory=dict)
+    """By the key of each turn's node."""
+    size: int = 0
+    """The bytes of text that have been added to it."""
+    opening: int = 0
+    """Its first prompt, by which exchanges that only happen to share an id are kept apart."""
+    covered: set[int] = field(default_factory=set)
+    """Chains whose turns have records of their own, though no conversation id says so."""
+    wants: dict[int, int] = field(default_factory=dict)
+    """The links that would show that of further chains."""
+    is_overflow: bool = False
+    """It is one turn of a conversation that was full."""
+    is_erased: bool = False
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.entries) >= MAX_TURNS or self.size >= MAX_BYTES
+
+    def segment_of(self, address: int) -> Segment:
+        return self.segments.get(address, UNKNOWN)
+
+    def cover(self, chain: int) -> None:
+        while chain in self.told and chain not in self.covered:
+            self.covered.add(chain)
+            chain = self.told[chain][0]
+
+    def encoded(self) -> bytes:
+        return _encode(self)
+
+
+_encode = msgspec.msgpack.Encoder().encode
+decode_outline = msgspec.msgpack.Decoder(Outline).decode

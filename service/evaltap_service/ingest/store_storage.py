@@ -1,0 +1,112 @@
+"""The store as the pipeline's storage: what each transaction means for rows, counts and positions."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from evaltap_service.conversations.changing import outline_of_rows
+from evaltap_service.conversations.logged import LoggedTurn
+from evaltap_service.conversations.outline import Outline
+from evaltap_service.ingest.earlier_rows import EarlierRows
+from evaltap_service.ingest.faults import note_faults, note_loss
+from evaltap_service.ingest.storage import Changes, EarlierRow, Storage
+from evaltap_service.ingest.verdicts import Lane, Verdicts
+from evaltap_service.model import clock
+from evaltap_service.model.accounts import Accounted
+from evaltap_service.model.records import Batch
+from evaltap_service.store import bookmarks, exchanges, kept, rated, sources, time_index, tombstones
+from evaltap_service.store.database import Store, shelf_in
+from evaltap_service.store.exchanges import ExchangeWriter, in_order
+from evaltap_service.store.shelf import Shelf
+
+
+class StoreStorage(Storage):
+    def __init__(self, store: Store, lane: Lane) -> None:
+        self._store, self._lane = store, lane
+        self.source, self.lane = lane.source, lane.name
+        self._earlier = EarlierRows(lane.is_backfill)
+        self.changed = 0
+        """How many exchanges have been added or regraded."""
+
+    @contextmanager
+    def reading(self) -> Iterator[Shelf]:
+        with self._store.reading() as connection:
+            yield shelf_in(connection)
+
+    @contextmanager
+    def writing(self) -> Iterator[Shelf]:
+        with self._store.writing(self.source) as self._connection:
+            self._source = source = sources.find(self._connection, self.source)
+            self.expired_before = source.expired_before or -math.inf
+            self.read_without_outlines_until = source.upgraded_at or -math.inf
+            self._changed_now = 0
+            yield shelf_in(self._connection)
+        self.changed += self._changed_now
+
+    def outlines_from_rows(self, keys: Collection[bytes]) -> Mapping[bytes, Outline]:
+        return {
+            key: outline_of_rows([(row.key, row.time, row.grading.swept) for row in rows])
+            for key, rows in exchanges.turns_of(self._connection, keys, named=True).items()
+        }
+
+    def earlier_rows(self, turns: Sequence[LoggedTurn]) -> Sequence[EarlierRow | None]:
+        return self._earlier.of(self._connection, self._source, turns)
+
+    def erased_among(self, turns: Sequence[LoggedTurn]) -> set[bytes]:
+        return tombstones.erased_among(self._connection, self._source, turns)
+
+    def drop_erased_pieces(self, turns: Iterable[bytes]) -> None:
+        tombstones.drop_pieces(self._connection, turns)
+
+    def save(self, batches: Sequence[Batch], accounted: Accounted, changes: Changes) -> set[bytes]:
+        connection, lane = self._connection, self._lane
+        for batch in batches:
+            bookmarks.advance(connection, lane.name, batch)
+            bookmarks.put(connection, self._source.namespace, batch.shared)
+        if not lane.is_backfill:
+            time_index.extend(connection, lane.name, lane.reading, batches, accounted.newest)
+        counts = Counter(lost=sum(batch.lost for batch in batches))
+        counts["bytes_billed"] = sum(batch.bytes_billed for batch in batches)
+        listed = (
+            self._save_rows(accounted, changes, counts)
+            if changes.placed or changes.moved
+            else set()
+        )
+
+        # A backfill reads records that the live lane has accounted for, or will.
+        if not lane.is_backfill:
+            counts += accounted.outcomes
+            rejected = tombstones.without_erased(connection, self._source, accounted.rejected)
+            sources.keep_rejections(connection, self._source, rejected)
+            if accounted.unread is not None:
+                sources.update(connection, self.source, lag=accounted.unread)
+            if counts["lost"]:
+                note_loss(connection, self.source, counts["lost"])
+        sources.add_counts(connection, self.source, counts)
+        note_faults(connection, self.source, accounted)
+        newest = min(max((x.time for x in accounted.graded), default=0), clock.now())
+        if newest > (self._source.newest_exchange or 0):
+            sources.update(connection, self.source, newest_exchange=newest)
+        return listed
+
+    def _save_rows(
+        self, accounted: Accounted, changes: Changes, counts: Counter[str]
+    ) -> set[bytes]:
+        connection, writer = self._connection, ExchangeWriter(self._connection, self.source)
+        writer.load(changes.placed, (x.key for x in accounted.graded))
+        writer.move(changes.moved)
+        verdicts = Verdicts(writer, self._lane)
+        verdicts.add(accounted.graded, changes.placed)
+        verdicts.write()
+        self._changed_now = verdicts.changed
+        counts["exchanges"], counts["withdrawn"] = writer.added, writer.withdrawn
+
+        turns = {
+            key: rows for key, each in writer.rows.items() if (rows := in_order(each.values()))
+        }
+        kept.drop(connection, emptied := writer.rows.keys() - turns.keys())
+        rated.forget(connection, emptied)
+        whole = [key for key, placed in changes.placed.items() if placed.is_whole]
+        with_exchange, size = writer.kept.conversations, self._lane.sample_size
+        return kept.update(connection, self.source, turns, with_exchange, whole, size)
