@@ -23,7 +23,7 @@ AGENT = f"""
 def respond(request):
     kind, name = request.prompt.split()
     if kind == "cancel":
-        request.replay("cancel_plan", plan=name)
+        request.replay("cancel_plan", {{"plan": name}})
     return "Cancelled." if kind == "cancel" else {OFFER!r} if kind == "offer" else "I see."
 """
 

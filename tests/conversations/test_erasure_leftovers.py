@@ -228,7 +228,8 @@ def test_a_kill_leaves_it_whole_or_erased_and_the_next_sweep_finishes_the_work(t
     for statement in itertools.count(1, 2):
         command = [sys.executable, "-c", KILLED_ERASURE, "erase", "c1", str(statement)]
         ended = subprocess.run(command, cwd=team.folder, capture_output=True).returncode
-        assert (left := tables_holding(team, NAME)) in (whole, set())
+        left = tables_holding(team, NAME)
+        assert left in (whole, set())
         if not left:
             break
         assert ended == -signal.SIGKILL

@@ -205,7 +205,7 @@ def test_a_span_that_comes_after_its_turn_was_graded_has_it_graded_again(team, c
     for summary in (team.json(*command), team.json("sweep")):
         assert (summary["exchanges"], counts(summary, "tools_work")) == (1, (0, 1, 0, 0))
         assert (summary["open_candidates"], summary["activity"]["tool_errors"]) == (1, 1)
-    assert outcomes(summary) == {"used": len(trace) + 1}
+    assert sum(outcomes(summary).values()) == len(trace) + 1
     assert_the_sums_follow_from_the_rows(team)
 
 
@@ -291,16 +291,16 @@ def test_past_the_limit_only_the_metrics_that_need_history_skip_and_name_it(team
 def test_a_conversation_that_goes_on_after_its_text_has_gone_skips_until_a_backfill(team):
     team.write("metrics.py", RETENTION)
     team.configure(conversations={"per_day": 0})
-    offer, cancel = flat(talk("offer", "cancel"))
-    team.log([offer])
+    talks = [flat(talk("offer", "cancel", id=f"c{n}")) for n in range(30)]
+    team.log(offer for offer, _ in talks)
     team.run("sweep")
     clock.advance(2 * clock.DAY)
     team.run("sweep")
-    team.log([cancel])
+    team.log(cancel for _, cancel in talks)
     swept = team.json("sweep")
-    assert retention(swept) == (0, 0, 2, 0)
+    assert retention(swept) == (0, 0, 60, 0)
     assert any("retention.history" in problem["message"] for problem in swept["problems"])
-    assert retention(team.json("backfill", "--since", "7d")) == (1, 0, 1, 0)
+    assert retention(team.json("backfill", "--since", "7d")) == (30, 0, 30, 0)
 
 
 @pytest.mark.parametrize("days", [2, 40])

@@ -10,7 +10,8 @@ from evaltap.stats import TALLY_FIELDS, Tally
 from evaltap_service.model.rows import Grading
 
 ROWS = """
-SELECT name, time, conversation, grading FROM exchanges JOIN sources ON id = source_id ORDER BY time
+SELECT name, time, coalesce(conversation, key), grading
+FROM exchanges JOIN sources ON id = source_id ORDER BY time, number
 """
 CACHES = {
     "rollups": ("span, start, source, metric_id", ", ".join(TALLY_FIELDS)),
@@ -26,15 +27,14 @@ CACHES = {
 def rebuilt(team):
     rollups, slices, traffic = defaultdict(Tally), defaultdict(Tally), defaultdict(lambda: [0, 0])
     running, in_base = defaultdict(lambda: [0.0, 0.0]), defaultdict(list)
-    for number, (source, time, conversation, packed) in enumerate(team.sql(ROWS)):
-        grading, starts = (
-            Grading.unpack(packed),
-            {span: time // span * span for span in (300, 3600)},
-        )
+    for source, time, conversation, packed in team.sql(ROWS):
+        if (grading := Grading.unpack(packed)).is_withdrawn:
+            continue
+        starts = {span: time // span * span for span in (300, 3600)}
         traffic[starts[300], source][0] += 1
         traffic[starts[300], source][1] += 1 / grading.probability
         for metric, verdict in grading.verdicts.items():
-            unit, one = (source, metric, conversation or number), Tally()
+            unit, one = (source, metric, bytes(conversation)), Tally()
             one.add(verdict.outcome, verdict.score, 1 / verdict.probability, running[unit])
             for span, start in (*starts.items(), (0, 0)):
                 rollups[span, start, source, metric].merge(one)

@@ -147,7 +147,7 @@ def test_a_failed_push_is_shown_kept_and_retried(failing):
 def test_an_erased_conversation_leaves_no_text_in_the_store_and_its_verdicts_count(judged):
     said = {"conversation_id": "c1", "prompt": "Zebediah here"}
     judged.write("metrics.py", (judged.folder / "metrics.py").read_text() + POLITE)
-    judged.log([chat("x", "rude to Zebediah", **said), chat("y", **said), *chats(3)])
+    judged.log([chat("y", **said), chat("x", "rude to Zebediah", **said), *chats(3)])
     judged.run("sweep")
     judged.run("themes")
     judged.run("audit", input="p\n" * 5)

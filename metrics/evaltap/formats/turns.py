@@ -14,6 +14,8 @@ from evaltap.hashing import digest
 from evaltap.messages import Message
 
 NEVER_FINISHED = "the turn never finished: no reply was logged"
+_TELLING_ID = 10
+"""A tool call's id of fewer characters, such as `call_1`, may be that of every conversation."""
 
 
 @dataclass(frozen=True)
@@ -176,14 +178,20 @@ def _says_anything(turn: Turn, unfinished: bool) -> bool:
 
 def _call_key(turn: Turn, first_step: Message, transcript: Transcript) -> str:
     """What every model call of the turn repeats: all up to its first tool call."""
-    call, conversation = first_step.tool_calls[0], turn.details.get("conversation_id")
+    call = first_step.tool_calls[0]
+    conversation = transcript.reliable_conversation_id and turn.details.get("conversation_id")
+    call_id = (call.id or "") if transcript.reliable_call_ids else ""
+    # Only the end of the history, since its start may be trimmed between two calls.
+    before = [message.content for message in turn.history[-1:]]
+    if not conversation and len(call_id) < _TELLING_ID:  # many say "Yes" to the same question
+        before += [message.content for message in turn.history if message.role == "user"][-3:]
     arguments = jsontext.parsed(call.function.arguments or "{}")
     return digest(
         "turn of model calls",
-        (conversation or "") if transcript.reliable_conversation_id else "",
-        turn.history[-1].content if turn.history else "",
+        conversation or "",
+        "\0".join(before),
         turn.messages[0].content,
         call.function.name,
         msgspec.json.encode(arguments, order="sorted").decode(),
-        (call.id or "") if transcript.reliable_call_ids else "",
+        call_id,
     ).hex()

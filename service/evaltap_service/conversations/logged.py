@@ -59,7 +59,9 @@ class LoggedTurn(Struct, array_like=True, omit_defaults=True, gc=False):
             return conversation_key(namespace, self.conversation_id)
         if self.entry.origin:  # the runs of one trace stay together
             return plain_key(namespace, self.id.partition("#")[0])
-        return plain_key(namespace, self.id if self.entry.id else f"\0{self.entry.identity}")
+        # One that follows another joins that one's conversation, and its id may be anyone's.
+        is_by_id = self.entry.id and not self.entry.follows
+        return plain_key(namespace, self.id if is_by_id else f"\0{self.entry.identity}")
 
     def take_keys(self, namespace: str) -> None:
         """Set the keys that it has unless its conversation's outline gives it others."""

@@ -167,7 +167,7 @@ class _Tree:
         same = self._child(parent, segment)
         if same and same.entry:
             is_retold = same.text == entry.text or not (same.entry.before or same.teller)
-            if is_retold and segment.reply and entry.key not in self._outline.graded:
+            if is_retold and segment.reply and not self._both_have_rows(same, entry):
                 return same  # saved again under another id, or once more as part of the whole
             same = None
         if same := same or self._told_too_early(entry, segment, parent):
@@ -189,6 +189,9 @@ class _Tree:
             ):
                 return self._claimed(told, entry, segment)
 
+        if end := self._end_of_a_whole(entry, segment):
+            end.key, end.entry, end.text, end.segment = entry.key, entry, entry.text, segment
+            return end
         parent = self._latest if self._outline.is_named else None
         twin = self._by_id.get(entry.id)
         is_regenerated = twin is not None and twin.segment.prompt == segment.prompt
@@ -198,6 +201,21 @@ class _Tree:
         if entry.id:
             self._by_id[entry.id] = node if is_regenerated or entry.id not in self._by_id else None
         return node
+
+    def _end_of_a_whole(self, entry: Entry, segment: Segment) -> Node | None:
+        """The same turn, as the last of a record that has all of the conversation."""
+        latest = self._latest
+        if not (latest and segment.reply):
+            return None
+        for node in (self._child(latest, segment), self._child(latest.parent, segment)):
+            if node and node.entry and node.entry.before and not self._both_have_rows(node, entry):
+                before = node.parent and node.parent.entry
+                return None if before and before.before else node
+        return None
+
+    def _both_have_rows(self, node: Node, entry: Entry) -> bool:
+        """An earlier release counted each record, and what people decided of either must stay."""
+        return node.key in self._outline.graded and entry.key in self._outline.graded
 
     def _claimed(self, node: Node, entry: Entry, segment: Segment) -> Node:
         """The turn's own record is dated after one whose history has it."""

@@ -169,8 +169,7 @@ class Conversation:
         if node.lacks_parent or node.continues:
             self._gap = self._gap or self._gap_before(node)
         if record.is_omitted and not node.teller and record.fields in self.texts:
-            omitted = decode_fields(self.texts[record.fields])[1]["omitted"]
-            self._gap = self._gap or f"an earlier turn is incomplete: {omitted}"
+            self._gap = self._gap or f"an earlier turn is incomplete: {self._omission(record)}"
 
     def _gap_before(self, node: Node) -> str | None:
         if node.lacks_parent or (node.continues and next(_calls(node)).lacks_parent):
@@ -209,7 +208,13 @@ class Conversation:
             fields = _start_with_end(self._fields(node.continues)[1], fields)
         elif node.told_text and self.is_finished_by_a_history(node):
             del fields["error"]
+        for call in _calls(node.continues) if node.continues else ():
+            if call.record.is_omitted:
+                fields.setdefault("omitted", self._omission(call.record))
         return place, fields
+
+    def _omission(self, entry: Entry) -> str:
+        return str(decode_fields(self.texts[entry.fields])[1]["omitted"])
 
     def _fields_of_told(self, node: Node) -> tuple[str, dict[str, Any]]:
         teller = node.teller

@@ -17,17 +17,20 @@ def note_faults(connection: Connection, source: str, accounted: Accounted) -> No
     turns = [x for x in accounted.graded if not x.is_conclusion or x.omitted]
     now, latest = clock.now(), turns[-_LATEST:]
     ahead = [x.time > now + _CLOCK_SKEW_SECONDS for x in latest]
-    omissions = [x.omitted for x in turns]
+    omissions = [None if x.lacks_history else x.omitted for x in turns]
+    gaps = [x.omitted if x.lacks_history else None for x in turns]
     unread = list(map(is_unread, omissions))
     faulty = {
         ("rejected", 0): accounted.were_rejected,
         ("omitted", 0): list(map(bool, omissions)),
         ("unread", 0): unread,
+        ("history", 0): list(map(bool, gaps)),
         ("ahead", 0): ahead,
         ("ambiguous", 0): list(map(bool, accounted.ambiguities)),
     }
     examples = {("omitted", 0): next(filter(None, reversed(omissions)), "")}
     examples["unread", 0] = next(filter(is_unread, reversed(omissions)), None) or ""
+    examples["history", 0] = next(filter(None, reversed(gaps)), "")
     examples["ambiguous", 0] = next(filter(None, reversed(accounted.ambiguities)), "")
     if any(ahead):
         examples["ahead", 0] = duration(max(x.time for x in latest) - now)

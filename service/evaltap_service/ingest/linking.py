@@ -50,9 +50,7 @@ class Linker:
             else:
                 self._merge(before, own)
         elif entry.follows:
-            followers = self._links.get(_wanted(entry.follows)) or b""
-            if own.key not in followers:
-                self._links.set(_wanted(entry.follows), followers + own.key)
+            self._ask_for(entry.follows, own)
         for name in entry.known_as:
             self._links.set(name, found.key)
             if followers := self._links.get(_wanted(name)) or b"":
@@ -116,6 +114,11 @@ class Linker:
         # A turn may be just like the one before it, and is no record of that one.
         return any(self._links.get(n) == _HAS_ITS_RECORD for n in names if n not in turn.offers)
 
+    def _ask_for(self, name: int, follower: OpenConversation) -> None:
+        followers = self._links.get(_wanted(name)) or b""
+        if follower.key not in followers:
+            self._links.set(_wanted(name), followers + follower.key)
+
     def _named(self, name: int) -> OpenConversation | None:
         key = self._links.get(name)
         return self._conversations.get(key) if key else None
@@ -126,6 +129,8 @@ class Linker:
         for entry in giver.outline.entries:
             for name in entry.known_as:
                 self._links.set(name, taker.key)
+            if entry.follows and self._links.get(_wanted(entry.follows)):
+                self._ask_for(entry.follows, taker)
         taker.outline.is_erased |= giver.outline.is_erased
         self._conversations.merge(giver, taker)
         self._conversations.note_news(taker)

@@ -112,6 +112,8 @@ class GradedExchange(_Sent):
     """Some of its history was missing."""
     omitted: str | None = None
     """Why metrics skipped it, if that is because the log or the store lacks something."""
+    lacks_history: bool = False
+    """What is lacking is some of its history."""
 
 
 class PackedPiece(_Sent):

@@ -165,6 +165,14 @@ class _Source:
                 quote=one_line(rate.example, 300),
                 next_step=f"Have the logger keep it; {self._preview} shows what is read.",
             )
+        elif (rate := self._faults["history", 0]).exceeds(_OMITTED):
+            yield problem(
+                "content_unread",
+                cause=f"{_of_the_latest(rate)} exchanges lack some of their history, "
+                "so metrics that read it skip them",
+                quote=one_line(rate.example, 300),
+                next_step="Once that is mended, `evaltap backfill` grades them again.",
+            )
         if round((rate := self._faults["ambiguous", 0]).faults):
             yield problem(
                 "fields_ambiguous",

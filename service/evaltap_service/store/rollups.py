@@ -18,8 +18,7 @@ FINE = BUCKET
 
 def add(connection: Connection, source: str, change: Sums) -> None:
     _add_tallies(connection, source, change)
-    sliced = [(*key, tally, 1) for key, tally in change.tallies.items()]
-    slices.add(connection, source, (FINE, HOUR), sliced)
+    slices.add(connection, source, (FINE, HOUR), change.tallies)
     drift_sums.add(connection, source, change.ended)
     usage.add(connection, source, change.usage)
     activity.add(connection, source, change.activity)

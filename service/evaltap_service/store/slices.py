@@ -1,7 +1,7 @@
 """Pass rates by the value of a label."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from itertools import product
 
 import sqlalchemy as sa
@@ -44,16 +44,17 @@ def add(
     connection: Connection,
     source: str,
     spans: Iterable[int],
-    changes: Iterable[tuple[int, int, Slices, Tally, int]],
+    changes: Mapping[tuple[int, int, Slices], Tally],
 ) -> None:
-    """Each change is a metric id, a time, labels, and a tally with how often to add it."""
+    """The changes are by metric id, time and labels."""
     parts: dict[tuple[int, int, str, int, str, str], Part] = defaultdict(Part)
-    for (metric_id, time, labels, tally, times), span in product(changes, spans):
-        for label, value in labels if tally.weight else ():
+    for ((metric_id, time, labels), tally), span in product(changes.items(), spans):
+        graded = tally.passed + tally.failed
+        for label, value in labels if graded or tally.weight or tally.weight_passed else ():
             part = parts[span, time // span * span, source, metric_id, label, value]
-            part.graded += times * (tally.passed + tally.failed)
-            part.weight += times * tally.weight
-            part.weight_passed += times * tally.weight_passed
+            part.graded += graded
+            part.weight += tally.weight
+            part.weight_passed += tally.weight_passed
     names = [*(column.name for column in slices.primary_key), *_SUMS]
     rows = [dict(zip(names, key + astuple(part), strict=True)) for key, part in parts.items()]
     upsert(connection, slices, rows, add=_SUMS)

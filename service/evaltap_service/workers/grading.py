@@ -159,7 +159,7 @@ class Grader:
         if gap := x.history_omitted:
             graded.is_partial = True
             if any(reason == gap for *_, reason in graded.verdicts):
-                graded.omitted = gap
+                graded.omitted, graded.lacks_history = gap, True
         if plan.with_details or plan.for_the_store:
             graded.details = details_of(x, place)
         if plan.for_the_store:
