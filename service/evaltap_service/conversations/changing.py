@@ -74,22 +74,20 @@ class OpenConversation:
 
     def hold(self, turn: LoggedTurn, entry: Entry, final_tools: Container[str]) -> None:
         """Have all the text of a record, whose entry is this one or one from an earlier reading."""
-        read, outline = turn.entry, self.outline
+        read, outline, held = turn.entry, self.outline, self.held
         if entry is not read:
-            entry.text, entry.before, entry.fields = (
-                read.text,
-                read.before,
-                entry.fields or read.fields,
-            )
+            entry.text, entry.before = read.text, read.before
             entry.system, entry.tools = read.system, read.tools
-            turn.texts[entry.fields] = turn.texts.pop(read.fields)
+            entry.fields = entry.fields or read.fields
+            turn.texts[entry.fields] = turn.texts[read.fields]
         outline.segments.setdefault(entry.text, turn.segment)
         if entry.before and entry.before not in outline.told:
             self._add_history(turn, final_tools)
-        for address in turn.texts.keys() - self.held:
-            self.new_texts[address] = text = turn.texts[address]
-            self.held.add(address)
-            outline.size += len(text)
+        for address in (entry.text, entry.fields, *turn.history):
+            if address not in held:
+                self.new_texts[address] = text = turn.texts[address]
+                held.add(address)
+                outline.size += len(text)
         if entry.system:
             self.shared.add(entry.system)
         if entry.tools:

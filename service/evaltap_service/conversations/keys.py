@@ -1,6 +1,8 @@
 """The keys of conversations and exchanges, and the short hashes by which an outline knows text."""
 
-from xxhash import xxh3_64_intdigest
+from functools import lru_cache
+
+from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
 from evaltap.hashing import digest
 
@@ -8,6 +10,7 @@ _MASK = 2**63 - 1  # PostgreSQL's integers are signed
 _ODD = 0x5851F42D4C957F2D
 
 
+@lru_cache(1024)
 def conversation_key(namespace: str, conversation_id: str) -> bytes:
     return digest("conversation", namespace, conversation_id)
 
@@ -22,7 +25,7 @@ def plain_key(namespace: str, exchange_id: str) -> bytes:
 
 def key_within(conversation: bytes, number: int) -> bytes:
     """The key of an exchange, or of a further conversation, that a conversation tells by a hash."""
-    return digest("within", conversation.hex(), str(number))
+    return xxh3_128_digest(conversation, number)
 
 
 def address_of(text: bytes, seed: int = 0) -> int:

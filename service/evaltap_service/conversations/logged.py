@@ -1,7 +1,8 @@
 """A record's turn as a worker hands it over: cut into segments, encoded and hashed."""
 
 import re
-from itertools import pairwise
+from collections.abc import Iterable
+from functools import reduce
 from typing import Any
 
 import msgspec
@@ -34,7 +35,7 @@ class LoggedTurn(Struct, array_like=True, omit_defaults=True, gc=False):
     entry: Entry
     segment: Segment
     texts: Texts
-    """Of the turn and its history."""
+    """As sent, those that no earlier turn of its task has. See `share_texts`."""
     history: list[int]
     """The address of each segment before it."""
     id: str
@@ -72,58 +73,62 @@ class LoggedTurn(Struct, array_like=True, omit_defaults=True, gc=False):
         )
 
 
+def share_texts(turns: Iterable[LoggedTurn]) -> None:
+    """Give each turn of a task the texts of all, and so all of its own."""
+    texts: Texts = {}
+    for turn in turns:
+        texts |= turn.texts
+        turn.texts = texts
+
+
 class Packer:
-    """For the turns of one task, which mostly share their system prompt and tools."""
+    """For the turns of one task, which mostly share their system prompt and much of their history."""
 
     def __init__(self, namespace: str) -> None:
         self._namespace, self._seed = namespace, hash_of(namespace)
         self._write_fields = details_adapter().serializer.to_json
         self._last_system: tuple[str | None, int] = None, 0
-        self._sent: set[int] = set()
-        self._shared_texts: Texts = {}
-
-    def take_shared(self) -> Texts:
-        """The system prompts and tools' definitions that it has met for the first time."""
-        shared, self._shared_texts = self._shared_texts, {}
-        return shared
+        self._known: set[int] = set()
+        self._unsent: Texts = {}
 
     def packed(
         self, turn: Turn, delivered: float, log: tuple[str, str] | None = None, origin: int = 0
     ) -> LoggedTurn:
         """`log` names the record's file as it is and as it was before any edit, if it has one."""
-        details = turn.details.copy()
+        details, address = turn.details.copy(), self._address
         system = self._system(details.pop("system", None))
-        tools = self._shared(_encode_json(details.pop("tools"))) if details.get("tools") else 0
-        fields = self._fields(details, turn)
-        own = encode(turn.messages)
-        entry = Entry(b"", details["timestamp"].timestamp(), 0, address_of(own))
-        entry.fields, entry.system, entry.tools = address_of(fields, system ^ tools), system, tools
-        entry.delivered, entry.is_dated, entry.origin = delivered, turn.is_dated, origin
-        segment = Segment.of(turn.messages)
-        logged = LoggedTurn(
-            b"",
-            entry,
-            segment,
-            {entry.text: own, entry.fields: fields},
-            [],
-            details["id"],
-            details.get("conversation_id") or None,
-            turn.place,
-        )
+        tools = details.pop("tools", None)
+        tools = address(_encode_json(tools), self._seed) if tools else 0
         told = segments_in(turn.history) if turn.history else []
-        before = 0
-        for text in map(encode, told):
-            logged.history.append(address := address_of(text))
-            logged.texts[address] = text
-            before = chained(before, address)
-        entry.before = before
-
+        history = [address(encode(messages)) for messages in told]
+        entry = Entry(
+            b"",
+            details["timestamp"].timestamp(),
+            text=address(encode(turn.messages)),
+            fields=address(self._fields(details, turn), system ^ tools),
+            before=reduce(chained, history, 0),
+            system=system,
+            tools=tools,
+            delivered=delivered,
+            is_dated=turn.is_dated,
+            origin=origin,
+        )
+        id, conversation_id = details["id"], details.get("conversation_id") or None
+        segment = Segment.of(turn.messages)
+        logged = LoggedTurn(b"", entry, segment, {}, history, id, conversation_id, turn.place)
         self._describe(entry, turn)
         self._identify(logged, turn, log)
-        if not (logged.conversation_id and turn.reliable_conversation_id):
+        if not (conversation_id and turn.reliable_conversation_id):
             self._add_links(logged, told, turn.messages)
         logged.take_keys(self._namespace)
+        logged.texts, self._unsent = self._unsent, logged.texts
         return logged
+
+    def _address(self, text: bytes, seed: int = 0) -> int:
+        if (address := address_of(text, seed)) not in self._known:
+            self._known.add(address)
+            self._unsent[address] = text
+        return address
 
     def _fields(self, details: dict[str, Any], turn: Turn) -> bytes:
         """JSON, with the record's place on a line before it."""
@@ -132,14 +137,9 @@ class Packer:
 
     def _system(self, system: str | None) -> int:
         if system != self._last_system[0]:
-            self._last_system = system, self._shared(_encode_json(system)) if system else 0
+            address = self._address(_encode_json(system), self._seed) if system else 0
+            self._last_system = system, address
         return self._last_system[1]
-
-    def _shared(self, text: bytes) -> int:
-        if (address := address_of(text, self._seed)) not in self._sent:
-            self._sent.add(address)
-            self._shared_texts[address] = text
-        return address
 
     def _describe(self, entry: Entry, turn: Turn) -> None:
         details, last = turn.details, turn.messages[-1] if turn.messages else None
@@ -208,9 +208,13 @@ class Packer:
 
 
 def segments_in(messages: list[Message]) -> list[list[Message]]:
-    starts = [place for place, m in enumerate(messages) if m.role == "user" or not place]
-    starts.append(len(messages))
-    return [messages[start:end] for start, end in pairwise(starts)]
+    segments: list[list[Message]] = []
+    for message in messages:
+        if message.role == "user" or not segments:
+            segments.append(segment := [message])
+        else:
+            segment.append(message)
+    return segments
 
 
 def decode_fields(fields: bytes) -> tuple[str, dict[str, Any]]:

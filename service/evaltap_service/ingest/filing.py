@@ -58,8 +58,6 @@ class Filing:
         """The fate of each of their turns, in order."""
         turns = [turn for result in results for turn in result.turns]
         for result in results:
-            if result.shared:
-                self._conversations.shared_texts |= result.shared
             if len(result.turns) == 1 and self._is_live and not result.passed_over:
                 entry = result.turns[0].entry
                 if entry.is_pending or not result.turns[0].segment.prompt:
@@ -295,6 +293,9 @@ class Filing:
             if abs(entry.time - self._storage.read_without_outlines_until) <= clock.DAY:
                 conversation.outline.cover(entry.before)
             self._linker.cover(turn, conversation)
+        for address in (entry.system, entry.tools):
+            if address:
+                self._conversations.shared_texts[address] = turn.texts[address]
         self._conversations.note_news(conversation)
         self._filed.append((turn, conversation))
         return "undecided" if turn.entry.uncounted else "used"

@@ -6,9 +6,11 @@ Each of its three steps gives items to the workers, and saves what comes back in
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import starmap
 from typing import TypeVar
 
 from evaltap_service.conversations.examples import Examples
+from evaltap_service.conversations.logged import share_texts
 from evaltap_service.ingest.accounting import account, account_for_undecided
 from evaltap_service.ingest.batching import in_transactions, overlapped
 from evaltap_service.ingest.filing import Filing, examples_link
@@ -71,7 +73,7 @@ class Pipeline:
         jobs: Iterable[tuple[Tag, Plan, list[Item]]],
         save: Callable[[list[Tag], list[Result]], Accounted],
     ) -> Iterator[Accounted]:
-        return overlapped(save, in_transactions(self.pool.map(jobs)))
+        return overlapped(save, in_transactions(starmap(_with_all_texts, self.pool.map(jobs))))
 
     def _save_records(self, batches: list[Batch], results: list[Result]) -> Accounted:
         with self.storage.writing() as shelf:
@@ -205,6 +207,11 @@ class Pipeline:
             for each in looked
             if (placed := changes.placed.get(each.waiting.key)) and placed.has_news_for_live_lane
         ]
+
+
+def _with_all_texts(tag: Tag, results: list[Result]) -> tuple[Tag, list[Result]]:
+    share_texts([turn for result in results for turn in result.turns])
+    return tag, results
 
 
 def _a_job_of(due: Sequence[Sized]) -> list[Sized]:

@@ -177,8 +177,6 @@ class Result(_Sent):
     size: int = 0
     """The bytes of text in the turns and the pieces."""
     placed: Placed | None = None
-    shared: Texts | None = None
-    """The system prompts and tools' definitions that no earlier result of the task has had."""
     passed_over: str | None = None
     reason: str = ""
     place: str = ""

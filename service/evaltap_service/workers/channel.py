@@ -1,7 +1,6 @@
 """The line between a supervisor and its worker."""
 
 import pickle
-from contextlib import suppress
 from multiprocessing.connection import Connection
 from multiprocessing.context import SpawnContext
 from typing import Any
@@ -13,6 +12,7 @@ from evaltap_service.model.tasks import Result
 _SHARED_BYTES = 3 * 1024 * 1024
 """Room for a batch. Shared memory takes half the time of a pipe, and wakes the worker only once."""
 
+_encode_into = msgspec.msgpack.Encoder().encode_into
 _decode_results = msgspec.msgpack.Decoder(list[Result]).decode
 
 
@@ -36,6 +36,7 @@ class Channel:
 
     def __init__(self, pipe: Connection, memory: Any, progress: Any) -> None:
         self.pipe, self._memory, self.progress = pipe, memory, progress
+        self._encoded = bytearray()
 
     @classmethod
     def pair(cls, context: SpawnContext) -> tuple["Channel", "Channel"]:
@@ -56,10 +57,18 @@ class Channel:
 
     def send_results(self, results: list[Result]) -> None:
         """MessagePack is far quicker than pickle, but cannot hold a file name that is not UTF-8."""
-        with suppress(UnicodeEncodeError):
-            return self.pipe.send(msgspec.msgpack.encode(results))
-        return self.pipe.send(results)
+        try:
+            _encode_into(results, self._encoded)
+            _Filler(self._memory).write(self._encoded)
+            self.pipe.send(len(self._encoded))
+        except _Full:
+            self.pipe.send(self._encoded)
+            self._encoded = bytearray()
+        except UnicodeEncodeError:
+            self.pipe.send(results)
 
     def receive_results(self) -> list[Result]:
         sent = self.pipe.recv()
-        return _decode_results(sent) if isinstance(sent, bytes) else sent
+        if isinstance(sent, int):
+            sent = memoryview(self._memory).cast("B")[:sent]
+        return sent if isinstance(sent, list) else _decode_results(sent)

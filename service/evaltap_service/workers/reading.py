@@ -66,7 +66,7 @@ class RecordReader:
         result = Result(reading.format, turns)
         result.passed_over, result.reason = reading.passed_over, reading.reason
         result.dropped, result.ambiguous = reading.dropped or (), reading.ambiguous or ()
-        self.turns = []
+        self.turns, has_any_wanted = [], False
         try:
             if reading.pieces:
                 result.pieces = list(map(PackedPiece.of, reading.pieces))
@@ -76,6 +76,7 @@ class RecordReader:
                 time = turn.details["timestamp"].timestamp()
                 result.newest = max(result.newest, time if turn.is_dated else math.inf)
                 is_wanted = self._plan.graded.holds(time)
+                has_any_wanted |= is_wanted
                 # An undated turn may have been read before, at a time that is in the range.
                 if is_wanted or self._plan.context.holds(time) or not turn.is_dated:
                     turns.append(logged := self._packer.packed(turn, delivered, log, origin))
@@ -84,9 +85,8 @@ class RecordReader:
                     result.size += sum(map(len, logged.texts.values()))
         except ValueError as error:  # pydantic's refusal to write what is nested too deeply
             result.passed_over, result.reason = "rejected", f"it cannot be stored: {error}"
-        if reading.turns and not result.passed_over and all(t.is_context for t in turns):
+        if reading.turns and not (has_any_wanted or result.passed_over):
             result.passed_over, result.reason = "filtered", "it is outside the time range"
-        result.shared = self._packer.take_shared() or None
         return result
 
     def _quote(self, record: RawRecord, result: Result) -> None:

@@ -228,9 +228,8 @@ class _Converter:
         self.rows("UPDATE audit_labels SET exchange_id = :id WHERE key = :key", key=key, id=id)
 
     def _packed(self, namespace: str, turn: Turn) -> LoggedTurn:
-        packer = Packer(namespace)
-        logged = packer.packed(turn, 0)
-        self._shared |= packer.take_shared()
+        logged = Packer(namespace).packed(turn, 0)
+        self._shared |= {a: logged.texts[a] for a in (logged.entry.system, logged.entry.tools) if a}
         return logged
 
     def _open(self, key: bytes, *, is_named: bool) -> OpenConversation:
