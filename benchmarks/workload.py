@@ -50,6 +50,13 @@ class Workload:
     def log(self) -> Path:
         return self.folder / "log.jsonl"
 
+    def write_log(self, shape: str) -> None:
+        recordings = Path(os.environ["EVALTAP_TEST_DATA"]) / "tau-bench-airline.json"
+        with self.log.open("wb") as log:
+            command = sys.executable, reference("make_log.py"), recordings, str(self.records), shape
+            subprocess.run(command, stdout=log, check=True)
+            os.fsync(log)  # or writing it out would slow the first run
+
     def configure(self, source: dict[str, Any], **settings: Any) -> None:
         config = {"sources": [source], **settings}
         (self.folder / "evaltap.yaml").write_text(yaml.safe_dump(config))
@@ -64,25 +71,17 @@ class Workload:
     def bare_loop(self) -> Command:
         return sys.executable, reference("bare_loop.py"), self.log
 
-    def two_bare_loops(self) -> Command:
-        """At once. This shows what the machine's second core is worth."""
-        return "sh", "-c", '"$@" & "$@"; wait', "sh", *self.bare_loop()
-
     def timed(self, command: Command) -> Timed:
         return timed(command, self.folder)
 
 
 @contextmanager
-def workload(records: int) -> Iterator[Workload]:
-    recordings = Path(os.environ["EVALTAP_TEST_DATA"]) / "tau-bench-airline.json"
+def workload(records: int, shape: str = "plain") -> Iterator[Workload]:
     for package in ("metrics", "service"):  # as pip does, or each start would compile them
         compileall.compile_dir(package, quiet=1)
     with tempfile.TemporaryDirectory() as folder:
         made = Workload(Path(folder), records)
-        with made.log.open("wb") as log:
-            command = sys.executable, reference("make_log.py"), recordings, str(records)
-            subprocess.run(command, stdout=log, check=True)
-            os.fsync(log)  # or writing it out would slow the first run
+        made.write_log(shape)
         (made.folder / "metrics.py").write_text(METRICS)
         made.configure(FILE_SOURCE)
         yield made

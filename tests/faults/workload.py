@@ -18,8 +18,10 @@ graded = itertools.count(1)
 @metric
 def tripwire(x):
     service = multiprocessing.parent_process()
-    if str(next(graded)) == os.environ.get("KILL_AT"):
-        os.kill(service.pid, signal.SIGKILL)
+    if "KILL_AT" in os.environ:
+        time.sleep(0.0002)  # or the workers would get there before the first save has ended
+        if str(next(graded)) == os.environ["KILL_AT"]:
+            os.kill(service.pid, signal.SIGKILL)
     if x.id == "gate" and not Path("held").exists():
         Path("held").write_text(str(service.pid))
         while service.is_alive() and not Path("released").exists():

@@ -10,7 +10,7 @@ from evaltap import jsontext
 from evaltap.formats import notes
 from evaltap.formats.base import Record
 from evaltap.formats.times import read_time
-from evaltap.formats.usual_names import GUESSED_COLUMNS, under_usual_names
+from evaltap.formats.usual_names import under_usual_names
 from evaltap.messages import as_text
 
 DETAILS = (
@@ -26,7 +26,6 @@ DETAILS = (
     "error",
 )
 
-DETAIL_COLUMNS = (*DETAILS, *GUESSED_COLUMNS)
 _DETAILS = frozenset(DETAILS)
 
 # Each count's other spellings, and the tokens that some providers leave out of it.

@@ -6,7 +6,7 @@ from typing import Any
 from evaltap.formats.base import Format, Record, Transcript
 from evaltap.formats.cells import structured
 from evaltap.formats.chat import is_message, read_messages
-from evaltap.formats.details import DETAIL_COLUMNS, filled, first
+from evaltap.formats.details import DETAILS, filled, first
 from evaltap.formats.plain import read_calls, read_conversation
 from evaltap.messages import Message, as_text
 
@@ -73,7 +73,7 @@ RAGAS = Format(
     read=_read,
     columns=(
         *("user_input", "response", "retrieved_contexts", "reference", "reference_tool_calls"),
-        *("question", "answer", "contexts", "ground_truth", *DETAIL_COLUMNS),
+        *("question", "answer", "contexts", "ground_truth", *DETAILS),
     ),
 )
 DEEPEVAL = Format(
@@ -84,6 +84,6 @@ DEEPEVAL = Format(
     read=_read,
     columns=(
         *("actual_output", "input", "turns", "scenario", "expected_output", "retrieval_context"),
-        *("tools_called", "expected_tools", *DETAIL_COLUMNS),
+        *("tools_called", "expected_tools", *DETAILS),
     ),
 )

@@ -6,7 +6,7 @@ from typing import Any
 from evaltap import jsontext
 from evaltap.formats.base import Format, Record, Transcript
 from evaltap.formats.chat import read_messages
-from evaltap.formats.details import DETAIL_COLUMNS, filled, first, read_usage, total_usage
+from evaltap.formats.details import DETAILS, filled, first, read_usage, total_usage
 from evaltap.formats.dialects import pydantic_ai
 from evaltap.formats.plain import MESSAGES, read_conversation
 
@@ -59,7 +59,7 @@ SHAREGPT = Format(
     "sharegpt",
     recognises=lambda record: bool(_first_of(record.get("conversations"))),
     read=_read_sharegpt,
-    columns=("conversations", *DETAIL_COLUMNS),
+    columns=("conversations", *DETAILS),
 )
 PYDANTIC_AI = Format(
     "pydantic_ai",

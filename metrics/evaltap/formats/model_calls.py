@@ -9,7 +9,7 @@ from evaltap.formats import bodies
 from evaltap.formats.base import Filtered, Format, PassedOver, Record, Transcript
 from evaltap.formats.definitions import tools_offered
 from evaltap.formats.details import (
-    DETAIL_COLUMNS,
+    DETAILS,
     filled,
     first,
     read_amount,
@@ -161,7 +161,7 @@ def _read_vertex(record: Record) -> Iterator[Transcript]:
     yield model_call(request, body("response"), details)
 
 
-PAIR = Format("pair", _is_pair, _read_pair, ("request", "response", "tool_calls", *DETAIL_COLUMNS))
+PAIR = Format("pair", _is_pair, _read_pair, ("request", "response", "tool_calls", *DETAILS))
 LITELLM = Format(
     "litellm",
     recognises=lambda record: (

@@ -10,7 +10,7 @@ from evaltap.formats.base import Format, Record, Transcript
 from evaltap.formats.cells import structured
 from evaltap.formats.chat import is_message, read_message, read_messages
 from evaltap.formats.definitions import tools_offered
-from evaltap.formats.details import DETAIL_COLUMNS, DETAILS, filled, first, read_details, read_error
+from evaltap.formats.details import DETAILS, filled, first, read_details, read_error
 from evaltap.formats.leftovers import has_prose, note_calls
 from evaltap.formats.parts import read_call
 from evaltap.formats.turns import started_as
@@ -19,7 +19,7 @@ from evaltap.messages import Message, ToolCall, ToolRequest, messages_for
 REPLY_NAMES = ("reply", "answer", "response", "output", "completion", "assistant", "a")
 
 _SHARED = ("history", "reply", "tool_calls", *DETAILS)
-_COLUMNS = ("history", "reply", "tool_calls", *DETAIL_COLUMNS)
+_COLUMNS = ("history", "reply", "tool_calls", *DETAILS)
 _RESULT_KEYS = ("result", "output", "response", "observation", "error")
 # `metadata` is kept, but no metric would look for calls there.
 _TAKEN = frozenset(("messages", "prompt", "response", *_SHARED)) - {"metadata"}

@@ -23,8 +23,9 @@ USUAL_NAMES = {
 }
 """The likeliest first. Letter case, `_`, `-`, `@` and spaces make no difference."""
 GUESSED_COLUMNS = tuple(
-    name for ours, names in USUAL_NAMES.items() for name in names if name != ours
+    name for ours in ("id", "conversation_id") for name in USUAL_NAMES[ours] if name != ours
 )
+"""Those to fetch from a table, whose source finds the time for itself."""
 
 _SEPARATORS = re.compile(r"[-_@ ]")
 _LONGEST_ID = 200

@@ -31,8 +31,8 @@ Turns = Annotated[
     str | None,
     Option(
         "--turns",
-        metavar="last|all",
-        help="`all` for dumps of conversations.",
+        metavar="auto|last|all",
+        help="Which turns of a record to grade; by default each turn once.",
         rich_help_panel=_PANEL,
     ),
 ]

@@ -256,7 +256,7 @@ class Retention(Section):
     labels: Seconds = Field(default=180 * DAY, gt=0)
     """How long audit labels are kept, with the text of their exchanges."""
     history: Seconds = Field(default=DAY, gt=0)
-    """How long a quiet conversation's turns are kept, in case it goes on."""
+    """How long all text of a quiet conversation is held, in case it goes on or a record is late."""
 
 
 class Settings(Section):

@@ -60,8 +60,11 @@ def passing_traffic(
 
 def most_varied_first(passed: Iterable[Passed], golden: Sequence[Case]) -> Iterator[Passed]:
     """Yield next whichever adds most to what the golden set and earlier picks cover."""
-    origins = {(case.origin.source, case.origin.exchange_id) for case in golden if case.origin}
-    left = {p.key: p for p in passed if (p.source, p.exchange.id) not in origins}
+    # With the time, since a log may give the same id to a turn of every conversation.
+    origins = {(c.origin.source, c.origin.exchange_id, c.timestamp) for c in golden if c.origin}
+    left = {
+        p.key: p for p in passed if (p.source, p.exchange.id, p.exchange.timestamp) not in origins
+    }
     labels = Counter(
         name for name, _ in {i for p in left.values() for i in p.exchange.labels.items()}
     )

@@ -73,7 +73,7 @@ class Appends:
             yield from self._read(middle, end)
             return
         left, newest = result.rows.total_rows or 0, 0.0
-        for page in pages(result.rows, ordered=False):
+        for page in pages(result.rows, self._queries.columns.guessed, ordered=False):
             left -= len(page)
             # A row dated in the future must not drag the watermark.
             newest = max(newest, *(min(row.time, row.arrival) for row in page))

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from google.cloud.bigquery import SchemaField, Table
 
 from evaltap.errors import EvaltapError, suggest
+from evaltap.formats.details import DETAILS
 from evaltap.formats.mapping import plain_name
 from evaltap.formats.registry import FORMATS
+from evaltap.formats.usual_names import GUESSED_COLUMNS
 from evaltap_service.config.sources import BigQuerySource
 from evaltap_service.config.sources.outcomes import OUTCOME_FIELDS, OutcomeKeys
 
@@ -22,6 +24,8 @@ class Columns:
         self.time, self.time_type = self._time_column()
         self.zone = config.timezone if self.time_type == "DATETIME" else None
         self.needed = self._needed_columns()
+        self.guessed = set(self.needed) - set(self._needed_columns(with_usual_names=False))
+        """Those that are fetched only because an id may be in them."""
 
     @property
     def instant(self) -> str:
@@ -93,7 +97,7 @@ class Columns:
         fix = suggest(name, [field.name for field in among])
         raise EvaltapError(f"{self._config.table} has no column `{name}`; {fix}")
 
-    def _needed_columns(self) -> list[str]:
+    def _needed_columns(self, *, with_usual_names: bool = True) -> list[str]:
         """BigQuery charges for each column that is read."""
         config, everything = self._config, list(self._schema.values())
         paths = (*config.fields.values(), *config.where)
@@ -112,6 +116,8 @@ class Columns:
             if not formats:
                 return [field.name for field in everything]
             unmapped = {name.lower() for format in formats for name in format.columns}
+            if with_usual_names and any(set(DETAILS) <= set(each.columns) for each in formats):
+                unmapped.update(GUESSED_COLUMNS)
             needed |= unmapped - config.fields.keys()
         return [field.name for name, field in self._schema.items() if name in needed]
 

@@ -3,7 +3,7 @@
 import pickle
 import sqlite3
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import closing
 from datetime import datetime
 from itertools import islice
@@ -51,10 +51,15 @@ class _Fetched(NamedTuple):
     values: dict[str, Any]
 
 
-def pages(result: Iterable[bigquery.Row], *, ordered: bool) -> Iterator[list[Row]]:
-    """`ordered` says whether the query has sorted them."""
+def pages(
+    result: Iterable[bigquery.Row], guessed: Container[str], *, ordered: bool
+) -> Iterator[list[Row]]:
+    """`ordered` says whether the query has sorted them.
+
+    The `guessed` columns are no part of a row's name, or stored marks would not match its rows.
+    """
     fetched = map(_fetched, result)
-    rows = _numbered(fetched if ordered else _sorted(fetched))
+    rows = _numbered(fetched if ordered else _sorted(fetched), guessed)
     while page := list(islice(rows, BATCH_RECORDS)):
         yield page
 
@@ -84,11 +89,12 @@ def _sorted(rows: Iterable[_Fetched]) -> Iterator[_Fetched]:
         ) from error
 
 
-def _numbered(rows: Iterable[_Fetched]) -> Iterator[Row]:
+def _numbered(rows: Iterable[_Fetched], guessed: Container[str]) -> Iterator[Row]:
     copies: Counter[tuple[str, float | None]] = Counter()
     previous = None
     for time, arrival, is_dated, values in rows:
-        encoded = msgspec.json.encode(values, order="sorted").decode()
+        named_by = {name: value for name, value in values.items() if name not in guessed}
+        encoded = msgspec.json.encode(named_by, order="sorted").decode()
         content = digest("row", time.isoformat(), encoded).hex()
         if time != previous:
             copies, previous = Counter(), time

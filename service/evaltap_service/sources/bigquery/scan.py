@@ -114,7 +114,7 @@ class Scan:
             return
         # More may have come since the count, so what is remembered is what was fetched.
         fetched = Counter(dict.fromkeys(cells, 0))
-        for page in pages(result.rows, ordered=ordered):
+        for page in pages(result.rows, self._queries.columns.guessed, ordered=ordered):
             fetched.update(cell_of(row.time) for row in page)
             rows = {row.mark(): row for row in page}
             for key in self._position.marked(list(rows)):
