@@ -166,4 +166,5 @@ def details_adapter() -> TypeAdapter[dict[str, Any]]:
         if name not in ("history", "messages", "tool_calls")
     }
     details: Any = TypedDict("details", fields, total=False)  # type: ignore[misc]
-    return TypeAdapter(with_config(extra="forbid", coerce_numbers_to_str=True)(details))
+    strict: Any = with_config(extra="forbid", coerce_numbers_to_str=True)(details)
+    return TypeAdapter(strict)
