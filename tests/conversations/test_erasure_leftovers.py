@@ -2,18 +2,16 @@
 
 import itertools
 import signal
-import sqlite3
 import subprocess
 import sys
 import threading
-from contextlib import closing
 from functools import reduce
 from importlib import import_module
 
 import pytest
 import sqlalchemy as sa
 
-from evaltap_service.store import erasure, tables
+from evaltap_service.store import tables
 from evaltap_service.store.tables.policies import (
     ErasedWith,
     Expires,
@@ -25,7 +23,7 @@ from record.rebuilding import assert_the_sums_follow_from_the_rows
 from servers.scripted_model import Say
 from support.conversation import LOGGERS, Talk, logs_of
 from support.shapes import SHAPES, with_history
-from support.stored import tables_holding
+from support.stored import files_hold, tables_holding
 from support.team import LOGS, POLITE, chat, chats, counts
 
 pytestmark = pytest.mark.usefixtures("on_each_database")
@@ -54,10 +52,6 @@ SECRET = Talk(
 
 def secret(id, **more):
     return chat(id, f"rude to {NAME}", **{"conversation_id": "c1", "prompt": f"{NAME} here"} | more)
-
-
-def files_hold(team):
-    return any(NAME.encode() in path.read_bytes() for path in team.folder.glob(".evaltap/*"))
 
 
 def test_every_table_that_could_hold_text_declares_its_retention_and_erasure():
@@ -165,30 +159,15 @@ def test_the_value_of_a_sliced_label_goes_unless_others_have_it(team):
     )
     team.run("sweep")
     assert {"slices", "drift_sums", "usage", "exchanges"} <= tables_holding(team, NAME)
-    team.run("erase", "c1")
+    with team.serving() as served:
+        assert NAME in served.get("/metrics").text
+        team.run("erase", "c1")
+        assert NAME not in served.get("/metrics").text
     team.log([secret("later", labels=labels)])
     assert counts(team.json("sweep")) == (1, 2, 0, 0)
     assert tables_holding(team, NAME) == set()
     assert set(team.sql("SELECT value FROM slices")) == {("m1",), ("ann",), ("(other)",)}
     assert_the_sums_follow_from_the_rows(team)
-
-
-@pytest.mark.sqlite
-def test_beside_a_reader_it_says_that_the_log_still_has_the_text(team, monkeypatch):
-    if team.postgresql:
-        return
-    monkeypatch.setattr(erasure, "_PATIENCE_SECONDS", 0.1)
-    team.log([secret("x")])
-    team.run("sweep")
-    with closing(
-        sqlite3.connect(team.folder / ".evaltap/store.db", isolation_level=None)
-    ) as reader:
-        reader.execute("BEGIN")
-        reader.execute("SELECT * FROM kept_exchanges").fetchall()
-        assert "write-ahead log" in team.run("erase", "c1", code=3).stderr
-        reader.execute("COMMIT")
-        team.run("sweep")
-        assert not files_hold(team)
 
 
 @pytest.mark.parametrize(
@@ -234,7 +213,7 @@ def test_a_kill_leaves_it_whole_or_erased_and_the_next_sweep_finishes_the_work(t
             break
         assert ended == -signal.SIGKILL
     team.run("sweep")
-    assert (statement > 10, files_hold(team)) == (True, False)
+    assert (statement > 10, files_hold(team, NAME)) == (True, False)
 
 
 def test_an_id_that_two_sources_have_needs_its_source(team):

@@ -11,7 +11,7 @@ from record.rebuilding import assert_the_sums_follow_from_the_rows
 from servers.scripted_model import transcript
 from support.conversation import START, Talk, at, genai_attributes, logs_of, spans
 from support.reading import previewed, through_the_pipeline
-from support.shapes import METRICS, OFFER, flat, own_turn, turn_of, whole, with_history
+from support.shapes import METRICS, OFFER, flat, own_turn, said, turn_of, whole, with_history
 from support.stored import copies_of
 from support.team import LOGS, POLITE, ago, chat, counts, lines, outcomes
 
@@ -23,10 +23,6 @@ NO_TOOL_ERRORS = "from evaltap import checks\ntools_work = checks.no_tool_errors
 
 def talk(*kinds, id="c"):
     return Talk(id, [turn_of(kind, f"{id}t{n}") for n, kind in enumerate(kinds)])
-
-
-def said(*texts):
-    return [{"role": ("user", "assistant")[n % 2], "content": t} for n, t in enumerate(texts)]
 
 
 def retention(summary):

@@ -368,7 +368,7 @@ def spans(talk, attributes_of):
 
 
 def logs_of(talk):
-    """Its records, by logger."""
+    """The conversation's records, by logger."""
     return {
         "messages": messages(talk),
         "openai-chat": pairs(talk, chat_bodies),

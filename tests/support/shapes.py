@@ -27,6 +27,11 @@ def ends_cancelled(x):
 OFFER = "Stay, and get 20% off."
 
 
+def said(*texts):
+    """Messages, from the user and the agent by turns."""
+    return [{"role": ("user", "assistant")[n % 2], "content": t} for n, t in enumerate(texts)]
+
+
 def turn_of(kind, name):
     """A prompt, its tool calls and the reply."""
     if kind == "cancel":

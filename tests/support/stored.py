@@ -37,3 +37,8 @@ def copies_of(team, text):
     bodies = team.sql("SELECT body FROM conversation_texts UNION ALL SELECT body FROM shared_texts")
     plain = (zstandard.decompress(b) if b[:1] == b"\x28" else bytes(b) for (b,) in bodies)
     return sum(body.count(text.encode()) for body in plain)
+
+
+def files_hold(team, text):
+    """Whether it stands, uncompressed, in SQLite's file or its log."""
+    return any(text.encode() in path.read_bytes() for path in team.folder.glob(".evaltap/*"))

@@ -153,7 +153,7 @@ def test_an_erased_conversation_leaves_no_text_in_the_store_and_its_verdicts_cou
     judged.run("audit", input="p\n" * 5)
     (case,) = judged.json("promote", "x")["promotions"]
 
-    assert judged.json("erase", "c1") == {"exchanges": 2, "cases": [case["case_id"]]}
+    assert judged.json("erase", "c1") == {"exchanges": 2, "cases": [case["case_id"]], "doubtful": 0}
 
     assert not any(b"Zebediah" in path.read_bytes() for path in judged.folder.glob(".evaltap/*"))
     assert judged.sql(

@@ -31,16 +31,30 @@ def read_conversation(
 ) -> Transcript:
     """`taken` are any further keys of the record that the caller has read."""
     details = read_details(record)
-    if record.get("history"):
-        messages = read_messages(record["history"]) + messages
-    if not _is_answered(messages):
+    history = read_messages(record["history"]) if record.get("history") else []
+    if not _is_answered(messages or history):
         messages = messages + _reply(record, details)
+    if history:
+        messages = _after(history, messages)
     if record.get("tool_calls"):
         messages = with_calls(messages, record["tool_calls"])
     if not _TAKEN.issuperset(record):
         _note_leftovers(record, messages, _TAKEN.union(taken))
         details |= filled(tools=tools_offered(record))
     return Transcript(messages, details, may_get_an_end="id" in details)
+
+
+def _after(history: list[Message], turn: list[Message]) -> list[Message]:
+    """A logger may have added the turn to the history, or its prompt, before it wrote the record."""
+    start = max((at for at, message in enumerate(history) if message.role == "user"), default=0)
+    last = history[start:]
+    if not (turn and turn[0].role == "user" and last[0] == turn[0]):
+        return history + turn
+    if not _is_answered(last):
+        return history + turn[1:] if len(turn) <= 2 else history[:start] + turn
+    if last[-1] == turn[-1]:
+        return history if len(last) > len(turn) else history[:start] + turn
+    return history + turn
 
 
 def _is_answered(messages: list[Message]) -> bool:

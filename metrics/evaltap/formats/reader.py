@@ -24,6 +24,7 @@ from evaltap.formats.plain import MESSAGES
 from evaltap.formats.registry import FORMATS
 from evaltap.formats.shortcut import UsualRecords
 from evaltap.formats.turns import NEVER_FINISHED, Turn, TurnRules, last_turn
+from evaltap.formats.usual_names import is_placeholder
 from evaltap.zones import assuming
 
 MAX_RECORD_BYTES = 32 * 1024 * 1024
@@ -145,6 +146,9 @@ class Reader:
                 reading.pieces.append(part)
                 continue
             details, own_place = part.details, f"{place}#{number}" if number else place
+            for name in ("id", "conversation_id"):
+                if is_placeholder(details.get(name)):
+                    del details[name]
             has_id, is_dated = "id" in details, bool(details.get("timestamp"))
             if not has_id:
                 details["id"] = own_place

@@ -36,6 +36,8 @@ class Turn(msgspec.Struct, gc=False):
     """The other fields of its exchange, validated."""
     call_key: str | None = None
     """Shared by the records of one turn in a log of model calls. None where it used no tool."""
+    call_ids: tuple[str, ...] = ()
+    """Of its tool calls and results in order, where such ids tell one turn from every other."""
     pending: bool = False
     """It has no reply yet, and a later record should carry on from here."""
     follows: str | None = None
@@ -62,7 +64,7 @@ def last_turn(transcript: Transcript, rules: TurnRules) -> Turn:
     for pattern in rules.tool_error_patterns:
         messages = _with_tool_errors(messages, pattern)
     start = _last_prompt(messages, len(messages))
-    if start < 0 and transcript.follows:
+    if start < 0 and (transcript.follows or _call_ids(messages, transcript)):
         return _turn(messages, 0, details, transcript, rules)
     if start < 0 and _is_instructed(transcript, messages):
         messages, start = [Message("user", details["system"]), *messages], 0
@@ -79,7 +81,7 @@ def last_turn(transcript: Transcript, rules: TurnRules) -> Turn:
 
 
 def _last_prompt(messages: list[Message], end: int) -> int:
-    """Its place among the messages before `end`, or -1."""
+    """The place of the last prompt before `end`, or -1."""
     place = end - 1
     while place >= 0 and messages[place].role != "user":
         place -= 1
@@ -155,6 +157,7 @@ def _turn(
         follows=transcript.follows,
         known_as=transcript.known_as,
         reliable_conversation_id=transcript.reliable_conversation_id,
+        call_ids=_call_ids(own, transcript) if len(own) > 1 and not transcript.follows else (),
     )
     if not (own and own[0].role == "user"):
         turn.pending = unfinished
@@ -169,6 +172,15 @@ def _turn(
         turn.pending = True
         turn.known_as += (started_as(details["id"]),)
     return turn
+
+
+def _call_ids(messages: list[Message], transcript: Transcript) -> tuple[str, ...]:
+    """A long turn's model calls may each keep only its latest steps, and are joined by these."""
+    is_reliable = transcript.reliable_call_ids and transcript.reliable_conversation_id
+    if not (is_reliable and transcript.may_continue and transcript.details.get("conversation_id")):
+        return ()
+    ids = [m.tool_calls[0].id if m.tool_calls else m.tool_call_id for m in messages]
+    return tuple([id for id in ids if id and len(id) >= _TELLING_ID])
 
 
 def _says_anything(turn: Turn, unfinished: bool) -> bool:

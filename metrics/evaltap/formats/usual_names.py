@@ -25,10 +25,11 @@ USUAL_NAMES = {
 GUESSED_COLUMNS = tuple(
     name for ours in ("id", "conversation_id") for name in USUAL_NAMES[ours] if name != ours
 )
-"""Those to fetch from a table, whose source finds the time for itself."""
+"""The columns to fetch from a table, whose source finds the time for itself."""
 
 _SEPARATORS = re.compile(r"[-_@ ]")
 _LONGEST_ID = 200
+_PLACEHOLDERS = frozenset(("none", "null", "nil", "nan", "n/a", "undefined", "unknown", "-"))
 _EARLIEST = datetime(2000, 1, 1, tzinfo=UTC)
 """A number under `time` that comes to an earlier date is a duration."""
 _DATE = re.compile(r"\d+[-/.]\d+[-/.]\d+")
@@ -36,12 +37,15 @@ _ONE_MOMENT = timedelta(minutes=10)
 """Times this close are a turn's start and end, and either will do."""
 
 
+def is_placeholder(id: object) -> bool:
+    """Whether a logger wrote this where it had no id. Strangers would share it."""
+    return isinstance(id, str) and id.lower() in _PLACEHOLDERS
+
+
 def under_usual_names(record: Record) -> dict[str, Any]:
     """For those of our names that the record lacks. Where two keys compete, that is noted."""
     found: dict[str, Any] = {}
     ids, conversations, times = _keys_to_try(tuple(record))
-    if ids and len(given := dict(_ids(record, ids))) == 1:
-        (found["id"],) = given.values()
     if times and (time := _time(record, times)):
         found["timestamp"] = time
     named = dict(_ids(record, conversations))
@@ -49,6 +53,11 @@ def under_usual_names(record: Record) -> dict[str, Any]:
         named = _ids_in_metadata(record.get("metadata"))
     if named:
         found["conversation_id"] = next(iter(named.values()))
+    if ids and len(given := list(_ids(record, ids))) == 1:
+        ((_, id),) = given
+        # A turn's number says nothing without its conversation.
+        if named or record.get("conversation_id") or not (id.isdecimal() and len(id) <= 3):
+            found["id"] = id
     if len(set(named.values())) > 1:
         found["history_omitted"] = _note_rivals("conversation_id", "conversation", list(named))
     return found
@@ -74,7 +83,7 @@ def _ids(record: Record, keys: tuple[str, ...]) -> Iterator[tuple[str, str]]:
     for key in keys:
         value = record[key]
         is_an_id = type(value) in (str, int) and 0 < len(str(value)) <= _LONGEST_ID
-        if is_an_id and not notes.is_ignored(key):
+        if is_an_id and not (is_placeholder(value) or notes.is_ignored(key)):
             yield key, str(value)
 
 

@@ -11,6 +11,7 @@ from evaltap_service.drift.alarms import Drift
 from evaltap_service.ingest.edited_checks import EditedChecks
 from evaltap_service.ingest.monitor import Monitor
 from evaltap_service.judging.queue_runner import JudgeRunner
+from evaltap_service.model.accounts import describe_examples
 from evaltap_service.model.errors import OverBudget, Unavailable
 from evaltap_service.model.records import unreadable
 from evaltap_service.reports.status import current_report
@@ -29,6 +30,8 @@ def sweep_all(monitor: Monitor, progress: Say, note: Say) -> list[Exception]:
         )
         if swept.outcomes or not failure:
             note(f"{name}: {swept.describe()}")
+        if swept.with_examples:
+            note(f"{name}: {describe_examples(swept.with_examples)}")
         if name in edits.pending and not failure:
             told = edits.backfill(config, lambda so_far: progress(so_far.describe("regraded")))
             note(f"{name}: {told}")

@@ -15,6 +15,7 @@ from evaltap_service.cli.summary import describe_records, show_scores
 from evaltap_service.config.loading import Config, load_config
 from evaltap_service.ingest import log_files
 from evaltap_service.ingest.score_sheet import ScoreSheet, grade_logs
+from evaltap_service.model.accounts import describe_examples
 from evaltap_service.model.wording import counted
 from evaltap_service.project import Project
 
@@ -114,6 +115,8 @@ def _show(sheet: ScoreSheet, as_json: bool) -> None:
         terminal.note(f"Metrics skipped {counted(count, 'exchange')}: {cause}")
     for cause, count in sheet.ambiguities.most_common(5):
         terminal.note(f"In {counted(count, 'record')}, {cause}.")
+    if sheet.with_examples:
+        terminal.note(describe_examples(sheet.with_examples))
     if as_json:
         terminal.show_json(summary)
     else:

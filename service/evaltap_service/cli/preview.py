@@ -17,6 +17,7 @@ from evaltap_service.cli.transcript import show_transcript
 from evaltap_service.config.loading import load_config
 from evaltap_service.ingest import log_files
 from evaltap_service.ingest.preview import Preview
+from evaltap_service.model.accounts import describe_examples
 from evaltap_service.model.tasks import Result
 from evaltap_service.model.wording import counted
 from evaltap_service.project import Project
@@ -67,6 +68,8 @@ def preview(
     if shown and (further := found.further_fields()):
         note("Some fields are not read, and may be what these lines take them for. If so, add:")
         note(fields_block(further))
+    if found.with_examples:
+        note(describe_examples(found.with_examples))
     if held := found.unfinished:
         note(f"{counted(held, 'turn')} had not ended where the reading stopped.")
     more = "; --limit 0 shows all" if shown == limit else ""

@@ -279,6 +279,12 @@ def erase(
     show_json(asdict(erased)) if as_json else show(
         f"Erased {counted(erased.exchanges, 'stored exchange')}."
     )
+    if erased.doubtful:
+        note(
+            f"{counted(erased.doubtful, 'later exchange')} with no conversation id began with the "
+            "same words, as several customers' may, and stayed. To erase the rest of the "
+            "conversation, give the id of a later exchange of it."
+        )
     if erased.cases:
         note(f"These cases came from it, and are yours to remove: {', '.join(erased.cases)}")
 

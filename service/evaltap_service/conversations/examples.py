@@ -19,6 +19,8 @@ _WINDOW = 200
 _MOST_TURNS = 50
 _MOST_KNOWN = 2000
 _FEWEST = 3
+_FEWEST_AFTER_ONE = 8
+"""One shared turn may be a button that starts a chat, with its fixed reply."""
 _NEARLY_ALL = 0.9
 
 
@@ -89,7 +91,7 @@ def _shared_examples(group: list[Opening], window: list[Opening]) -> Iterator[in
         shared += 1
     direct = {each.own for each in group if len(each.history) == shared}
     ways = direct | {each.history[shared] for each in group if len(each.history) > shared}
-    if len(ways) < _FEWEST:
+    if len(ways) < (_FEWEST if shared > 1 else _FEWEST_AFTER_ONE):
         return
     # In a log of whole conversations a common greeting is followed by turns that have no record.
     opens_prompts = len(direct) >= _NEARLY_ALL * len(ways)

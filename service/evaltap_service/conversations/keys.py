@@ -6,6 +6,9 @@ from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
 from evaltap.hashing import digest
 
+Said = tuple[int, int]
+"""The hashes of a turn's prompt and of its reply."""
+
 _MASK = 2**63 - 1  # PostgreSQL's integers are signed
 _ODD = 0x5851F42D4C957F2D
 
@@ -46,6 +49,16 @@ def link_name(purpose: str, namespace: str, name: str) -> int:
     return int.from_bytes(digest(purpose, namespace, name)[:8]) >> 1
 
 
-def said_key(prompt: int, reply: int) -> bytes:
-    """The tombstone of a turn with no conversation id, which later records may have as history."""
-    return digest("said", str(prompt), str(reply))
+def id_hash(key: bytes) -> int:
+    """What the index of ids holds, from an id's plain key. A short one keeps the index small."""
+    return int.from_bytes(key[:6], signed=True)
+
+
+def sequel_key(before: Said, said: Said) -> bytes:
+    """The tombstone of two turns in a row with no conversation id, which a history may repeat."""
+    return digest("sequel", *map(str, (*before, *said)))
+
+
+def opening_key(said: Said, time: float) -> bytes:
+    """The tombstone of a turn that opens a history. It holds for a day, as others may say the same."""
+    return digest("opening", *map(str, (*said, int(time // 86_400))))

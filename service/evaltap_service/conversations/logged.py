@@ -11,6 +11,7 @@ from msgspec import Struct
 from evaltap.exchange import details_adapter
 from evaltap.formats.turns import NEVER_FINISHED, Turn
 from evaltap.messages import Message
+from evaltap_service.conversations.echoes import Wanted, offered_and_wanted
 from evaltap_service.conversations.keys import (
     address_of,
     chained,
@@ -20,12 +21,10 @@ from evaltap_service.conversations.keys import (
     link_name,
     plain_key,
 )
-from evaltap_service.conversations.outline import Entry, Segment, prompt_and_reply
+from evaltap_service.conversations.outline import Entry, Segment
 from evaltap_service.conversations.texts import Texts, encode
 
 _LAST_NUMBER = re.compile(r"(?<!\d)\d{1,9}$")
-_TELLING = 40
-"""A first prompt or reply of fewer characters may well be that of many conversations."""
 _encode_json = msgspec.json.Encoder(enc_hook=str).encode
 
 
@@ -46,14 +45,14 @@ class LoggedTurn(Struct, array_like=True, omit_defaults=True, gc=False):
     """No id can be trusted to bring the other records of its conversation to the same outline."""
     offers: tuple[int, ...] = ()
     """If it is loose, the links by which a later record's history refers to it."""
-    wants: list[tuple[int, ...]] = []
+    wants: list[Wanted] = []
     """And for each segment of its history, the links that a record of that turn would offer."""
     copies: int = 0
     """With no id and no time, the link that counts the equal records of its file."""
     is_context: bool = False
     """It lies just outside the time range, and is read only for the sake of other turns."""
     first_key: bytes = b""
-    """Its entry's key as the worker set it."""
+    """The entry's key as the worker set it."""
 
     def conversation_in(self, namespace: str) -> bytes:
         if self.conversation_id:
@@ -119,7 +118,14 @@ class Packer:
         self._describe(entry, turn)
         self._identify(logged, turn, log)
         if not (conversation_id and turn.reliable_conversation_id):
-            self._add_links(logged, told, turn.messages)
+            logged.is_loose = True
+            logged.opening = Segment.of(told[0]).prompt if told else segment.prompt
+            logged.offers, logged.wants = offered_and_wanted(
+                told, history, turn.messages, self._seed
+            )
+        elif turn.call_ids:
+            entry.first_call = hash_of(turn.call_ids[0])
+            entry.calls = tuple(map(hash_of, turn.call_ids)) if turn.pending else ()
         logged.take_keys(self._namespace)
         logged.texts, self._unsent = self._unsent, logged.texts
         return logged
@@ -181,30 +187,6 @@ class Packer:
             entry.identity = hash_of(log[1], content)
         else:
             entry.identity = hash_of(turn.place, content)
-
-    def _add_links(self, logged: LoggedTurn, told: list[list[Message]], own: list[Message]) -> None:
-        logged.is_loose = True
-        chain, before = 0, None
-        for address, messages in zip(logged.history, told, strict=True):
-            said = prompt_and_reply(messages)
-            logged.wants.append(self._links(chain, before, said))
-            chain, before = chained(chain, address), said
-        logged.offers = self._links(chain, before, said := prompt_and_reply(own))
-        logged.entry.is_distinctive = bool(told) or len(said[0]) >= _TELLING // 2
-        if len(told) == 1:  # the next record may keep only one turn, too
-            logged.offers += self._links(0, None, said)
-        logged.opening = Segment.of(told[0]).prompt if told else logged.segment.prompt
-
-    def _links(
-        self, chain: int, before: tuple[str, str] | None, said: tuple[str, str]
-    ) -> tuple[int, ...]:
-        """A history may have a turn's prompt or its reply in another form, but hardly both."""
-        prompt, reply = said
-        if before:
-            by_reply = hash_of("\0".join((*before, reply or prompt)), self._seed)
-            return by_reply, hash_of(prompt, chain ^ self._seed)
-        telling = [text for text in said if len(text) >= _TELLING] or [f"{prompt}\0{reply}"]
-        return tuple(hash_of(text, self._seed) for text in telling)
 
 
 def segments_in(messages: list[Message]) -> list[list[Message]]:

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct, field
 
 from evaltap.messages import Message
-from evaltap_service.conversations.keys import hash_of
+from evaltap_service.conversations.keys import Said, hash_of
 
 MAX_TURNS = 10_000
 MAX_BYTES = 64 * 1024 * 1024
@@ -42,6 +42,10 @@ class Segment(_Stored):
         )
 
     @property
+    def said(self) -> Said:
+        return self.prompt, self.reply
+
+    @property
     def is_answered_turn(self) -> bool:
         return bool(self.prompt) and self.size > 1
 
@@ -53,7 +57,8 @@ def prompt_and_reply(messages: Sequence[Message]) -> tuple[str, str]:
     prompt = messages[0].content.strip() if messages and messages[0].role == "user" else ""
     for message in reversed(messages):
         if message.role == "assistant" and message.content:
-            return prompt, message.content.strip()
+            # A model's thoughts are usually taken out before its reply goes into a history.
+            return prompt, message.content.rpartition("</think>")[2].strip()
     return prompt, ""
 
 
@@ -80,6 +85,10 @@ class Entry(_Stored):
     is_swept: bool = False
     """The live lane has read it, and is to grade it."""
     call_key: int = 0
+    first_call: int = 0
+    """A hash of the id of its first tool call, by which it may carry on another record's turn."""
+    calls: tuple[int, ...] = ()
+    """While it is pending, the same of all its calls."""
     is_dated: bool = True
     has_error: bool = False
     is_omitted: bool = False
@@ -96,8 +105,6 @@ class Entry(_Stored):
     pieces: int = 0
     completes: tuple[int, ...] = ()
     """The identities of the records that it replaced."""
-    is_distinctive: bool = False
-    """It has no conversation id, and another customer is unlikely to have had the very same turn."""
 
 
 class Graded(_Stored):
@@ -129,11 +136,11 @@ class Outline(_Stored):
     size: int = 0
     """The bytes of text that have been added to it."""
     opening: int = 0
-    """Its first prompt, by which exchanges that only happen to share an id are kept apart."""
+    """The first prompt, by which exchanges that only happen to share an id are kept apart."""
     covered: set[int] = field(default_factory=set)
     """Chains whose turns have records of their own, though no conversation id says so."""
-    wants: dict[int, int] = field(default_factory=dict)
-    """The links that would show that of further chains."""
+    wants: dict[int, tuple[int, int]] = field(default_factory=dict)
+    """The links that would show that of more: each with a chain, and how many of its turns."""
     is_overflow: bool = False
     """It is one turn of a conversation that was full."""
     is_erased: bool = False
@@ -145,10 +152,11 @@ class Outline(_Stored):
     def segment_of(self, address: int) -> Segment:
         return self.segments.get(address, UNKNOWN)
 
-    def cover(self, chain: int) -> None:
-        while chain in self.told and chain not in self.covered:
+    def cover(self, chain: int, turns: int = MAX_TURNS) -> None:
+        """The last so many turns of a history are counted with another record."""
+        while turns and chain in self.told:
             self.covered.add(chain)
-            chain = self.told[chain][0]
+            chain, turns = self.told[chain][0], turns - 1
 
     def encoded(self) -> bytes:
         return _encode(self)

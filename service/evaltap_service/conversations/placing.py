@@ -38,11 +38,11 @@ class Node(Struct, eq=False):
     """The earlier model call of the same turn, whose messages come before its own."""
     is_continued: bool = False
     is_guessed: bool = False
-    """Its record says nothing of what came before, so it was put after the latest turn."""
+    """The record says nothing of what came before, so the turn was put after the latest turn."""
     is_counted_elsewhere: bool = False
     """A history tells it before a turn that is known only by its row, as it once may have been."""
     lacks_parent: bool = False
-    """Its record continues one that is not in the log."""
+    """The record continues one that is not in the log."""
     path: int = 0
     """A hash of its history and of itself, as later turns see them."""
     depth: int = 0
@@ -135,6 +135,7 @@ class _Tree:
         self._by_chain: dict[int, Node | None] = {0: None}
         self._children: dict[tuple[Node | None, int, int], Node] = {}
         self._by_name: dict[int, Node] = {}
+        self._by_call: dict[int, Node] = {}
         self._by_id: dict[int, Node | None] = {}
         """None for an id that different prompts have, which so names no turn."""
         self._only_told: list[Node] = []
@@ -143,13 +144,23 @@ class _Tree:
         segment = self._outline.segment_of(entry.text)
         if entry.follows:
             node = self._following(entry, segment)
+        elif before := self._earlier_call(entry, segment):
+            node = self._new(Node(entry.key, segment, entry.text, before.parent, entry))
+            node.continues, before.is_continued = before, True
         elif entry.before:
             node = self._after_its_history(entry, segment)
         else:
             node = self._with_no_history(entry, segment)
         self._latest = node
+        for call in entry.calls:
+            self._by_call[call] = node
         for name in entry.known_as:
             self._by_name[name] = node
+
+    def _earlier_call(self, entry: Entry, segment: Segment) -> Node | None:
+        """The unfinished call that made the step with which this record's turn seems to start."""
+        before = self._by_call.get(entry.first_call)
+        return before if before and segment.prompt in (0, before.segment.prompt) else None
 
     def _following(self, entry: Entry, segment: Segment) -> Node:
         parent = before = self._by_name.get(entry.follows)
@@ -183,10 +194,7 @@ class _Tree:
 
     def _with_no_history(self, entry: Entry, segment: Segment) -> Node:
         for told in self._only_told:
-            if segment.reply and (told.segment.prompt, told.segment.reply) == (
-                segment.prompt,
-                segment.reply,
-            ):
+            if segment.reply and told.segment.said == segment.said:
                 return self._claimed(told, entry, segment)
 
         if end := self._end_of_a_whole(entry, segment):
@@ -227,11 +235,15 @@ class _Tree:
 
     def _last_told(self, entry: Entry) -> Node | None:
         """Place whatever is new in the record's history, and return the turn with which it ends."""
+        if window := self._as_a_window(entry):
+            previous = None
+            for node, chain, text in window:
+                previous = self._told_again(node, chain, text, previous, entry)
+            return previous
+
         known, told = self._told_since(entry.before, self._by_chain)
         previous, segment_of = self._by_chain[known], self._outline.segment_of
         while told and (child := self._child(previous, segment_of(told[0][1]))):
-            if child is not self._latest and len(told) == 1 and not known and self._is_latest(told):
-                break  # a short history is of the latest turn, though the first one was the same
             previous = self._told_again(child, *told.pop(0), previous, entry)
         if not told:
             return previous
@@ -257,8 +269,18 @@ class _Tree:
                 previous.is_counted_elsewhere |= at < max(only_rows, default=-1)
         return previous
 
-    def _is_latest(self, told: list[tuple[int, int]]) -> bool:
-        return self._latest is not None and self._latest.text == told[-1][1]
+    def _as_a_window(self, entry: Entry) -> list[tuple[Node, int, int]]:
+        """The latest turns, if they are just what the history tells, though earlier ones were too."""
+        window, node, chain = [], self._latest, entry.before
+        if node and self._by_chain.get(self._outline.told[chain][0], node) is node.parent:
+            return []  # it goes on from the start, which is quicker to find
+        while chain:
+            before, text = self._outline.told[chain]
+            if node is None or node.segment.said != self._outline.segment_of(text).said:
+                return []
+            window.append((node, chain, text))
+            node, chain = node.parent, before
+        return window[::-1]
 
     def _told_since(self, chain: int, known: Container[int]) -> tuple[int, list[tuple[int, int]]]:
         """The longest start of a history that is known, and the chain and text of what follows."""

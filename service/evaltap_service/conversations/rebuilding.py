@@ -61,7 +61,7 @@ class Conversation:
         return basis_of(node.own_path, node.record)
 
     def is_finished_by_a_history(self, node: Node) -> bool:
-        """Its own record has no reply, but a later record tells of one."""
+        """Whether the turn's own record has no reply, but a later record tells of one."""
         is_unfinished = node.entry is not None and node.entry.is_pending
         if not (is_unfinished and node.told_text):
             return False
@@ -70,7 +70,8 @@ class Conversation:
 
     def has_text(self, node: Node) -> bool:
         if node.entry and not (node.entry.text or node.entry.identity):
-            return node.told_text in self.texts and node.teller.fields in self.texts  # type: ignore[union-attr]
+            teller = node.teller
+            return bool(teller and node.told_text in self.texts and teller.fields in self.texts)
         if node.continues:
             return all(n.text in self.texts and n.record.fields in self.texts for n in _calls(node))
         return node.text in self.texts and node.record.fields in self.texts
@@ -189,7 +190,11 @@ class Conversation:
 
     def _own_messages(self, node: Node) -> list[Message]:
         if node.continues:
-            return [message for call in _calls(node) for message in self._messages(call.text)]
+            messages: list[Message] = []
+            for call in _calls(node):
+                more = self._messages(call.text)
+                messages += _not_among(messages, more) if call.record.first_call else more
+            return messages
         if node.entry and node.text and not self.is_finished_by_a_history(node):
             return self._messages(node.text)[:]
         messages = self._messages(node.told_text or node.text)[:]
@@ -272,6 +277,13 @@ def _start_with_end(start: dict[str, Any], end: dict[str, Any]) -> dict[str, Any
     if start.get("error") == NEVER_FINISHED:
         del start["error"]
     return end | start | {"labels": start.get("labels", {}) | end.get("labels", {})}
+
+
+def _not_among(known: list[Message], later: list[Message]) -> list[Message]:
+    """A later model call may repeat the prompt and some of the steps before its own."""
+    ids = {call.id for message in known for call in message.tool_calls}
+    repeats = [at for at, m in enumerate(later) if m.tool_calls and m.tool_calls[0].id in ids]
+    return later[repeats[-1] + 1 :] if repeats else later
 
 
 def _calls(node: Node) -> Iterator[Node]:

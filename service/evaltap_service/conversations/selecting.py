@@ -42,6 +42,8 @@ class Selection:
         self._outline = conversation.outline
         self.waiting: list[Entry] = []
         """The records that need another one, and may yet get it."""
+        self.examples = 0
+        """How many turns of its history are left ungraded as examples."""
         self.turns = [node for node in conversation.nodes if self._is_turn(node)]
         self.withdrawn = self._hand_on_rows()
         """The keys of rows whose turns have proved to be none, or to be other turns."""
@@ -127,6 +129,7 @@ class Selection:
         if self._rules.turns == "last":
             return node.key in self._outline.graded
         is_example = self._rules.turns == "auto" and node.chain in self._rules.examples
+        self.examples += is_example
         return node.segment.is_answered_turn and not is_example
 
     def _is_waiting(self, node: Node, entry: Entry) -> bool:

@@ -21,6 +21,17 @@ _TABLE_ROW = "row:"
 class EarlierRows:
     def __init__(self, is_backfill: bool) -> None:
         self._is_backfill = is_backfill
+        self._had_conversation_ids: bool | None = None
+
+    def may_have_the_history_of(
+        self, connection: Connection, source: StoredSource, turn: LoggedTurn
+    ) -> bool:
+        """An older release kept no outlines, and did not read a `session_id` unless it was mapped."""
+        if source.upgraded_at is None or abs(turn.entry.time - source.upgraded_at) > clock.DAY:
+            return False
+        if self._had_conversation_ids is None:
+            self._had_conversation_ids = exchanges.began_with_conversation_ids(connection, source)
+        return turn.is_loose or not (self._had_conversation_ids or self._is_backfill)
 
     def of(
         self, connection: Connection, source: StoredSource, turns: Sequence[LoggedTurn]
@@ -70,7 +81,7 @@ class EarlierRows:
 
 
 def _former_ids(turn: LoggedTurn) -> Iterator[str]:
-    """Its id; the one that it had before its own was read; and those of `turns: all`."""
+    """The turn's id; the one that it had before its own was read; and those of `turns: all`."""
     yield turn.id
     if turn.place and turn.place != turn.id:
         yield turn.place

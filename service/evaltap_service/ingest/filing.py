@@ -165,7 +165,11 @@ class Filing:
 
         if entry.origin and (fate := self._add_joined(turn, conversation)):
             return fate
-        if known := conversation.with_identity(entry.identity):
+        known = conversation.with_identity(entry.identity)
+        if (known or row) and entry.call_key and not (entry.is_pending or self._is_live):
+            self._drop_earlier_calls(turn, conversation)
+        if known:
+            known.call_key = known.call_key or entry.call_key
             return self._add_repeat(turn, known, conversation)
         if row:
             return self._adopt(turn, row, conversation)
@@ -223,6 +227,14 @@ class Filing:
                     entry.completes += (old.identity, *old.completes)
                 self._conversations.hand_over(old, conversation, conversation)
         return True
+
+    def _drop_earlier_calls(self, turn: LoggedTurn, conversation: OpenConversation) -> None:
+        """A turn that has its row was finished before, whatever of it has just been read again."""
+        if turn.is_loose:
+            self._linker.is_furthest_call(turn, conversation)
+        for old in conversation.versions_of(turn.entry):
+            if old.is_pending and old.call_key == turn.entry.call_key:
+                self._conversations.hand_over(old, conversation, conversation)
 
     def _add_joined(self, turn: LoggedTurn, conversation: OpenConversation) -> Fate | None:
         """A turn that has been joined before is replaced, if it now has more pieces or other text."""
@@ -287,10 +299,10 @@ class Filing:
 
     def _filed_as(self, turn: LoggedTurn, entry: Entry, conversation: OpenConversation) -> Fate:
         entry.is_swept = entry.is_swept or (self._is_live and not turn.is_context)
-        if entry.is_pending or entry.follows:
+        if entry.is_pending or entry.follows or not turn.segment.prompt:
             entry.arrived_at = entry.arrived_at or self._now
-        if turn.wants and self._plan.options.turns == "auto":
-            if abs(entry.time - self._storage.read_without_outlines_until) <= clock.DAY:
+        if entry.before and self._plan.options.turns == "auto":
+            if self._storage.may_have_counted_the_history_of(turn):
                 conversation.outline.cover(entry.before)
             self._linker.cover(turn, conversation)
         for address in (entry.system, entry.tools):
@@ -318,7 +330,7 @@ class Filing:
         if len(outline.entries) != 1 or outline.is_erased or outline.is_overflow:
             return False
         (entry,) = outline.entries
-        has_no_other_turns = not entry.before or entry.before in outline.covered
+        has_no_other_turns = outline.covered.issuperset(outline.told)
         known = outline.graded.get(entry.key)
         return (
             (x.key, x.conversation) == (entry.key, conversation.key)

@@ -4,19 +4,21 @@
 |-------------------------|--------------------------------------------------------------------|
 | A response or a start   | The conversation that has it; or those that follow it, and lack it |
 | A turn's first call     | The conversation with the furthest call of it, and how far that is |
-| What was said in a turn | Nothing, if it has its own record; or a conversation that tells it |
+| What was said in a turn | The family of its own record; or a conversation that tells it      |
 | A record with no id     | How many equal ones its file has had                               |
 """
 
 from collections.abc import Iterator, Sequence
 
 from evaltap_service.conversations.changing import OpenConversation
-from evaltap_service.conversations.keys import chained
+from evaltap_service.conversations.echoes import CONTEXT_TURNS
+from evaltap_service.conversations.keys import chained, key_within
 from evaltap_service.conversations.logged import LoggedTurn
+from evaltap_service.conversations.outline import MAX_TURNS
 from evaltap_service.ingest.open_conversations import Links, OpenConversations
 
 _KEY_BYTES = 16
-_HAS_ITS_RECORD = b""
+_FAMILY_BYTES = 4
 _FINISHED = b"\xff" * 4
 
 
@@ -87,32 +89,41 @@ class Linker:
 
     def offer(self, turns: Sequence[LoggedTurn]) -> None:
         """These turns have records of their own, so no history need stand in for them."""
-        for name in (name for turn in turns for name in turn.offers):
-            if key := self._links.get(name):
-                teller = self._conversations.get(key)
-                if chain := teller.outline.wants.pop(name, 0):
-                    teller.outline.cover(chain)
-                    self._conversations.note_news(teller)
-            self._links.set(name, _HAS_ITS_RECORD)
-        in_doubt = (t for t in turns if t.wants and not self._is_offered(t, t.wants[-1]))
-        self._links.load(name for turn in in_doubt for names in turn.wants for name in names)
+        for turn in turns:
+            family = _family(turn)
+            for name in turn.offers:
+                known = self._links.get(name) or b""
+                if len(known) == _FAMILY_BYTES:
+                    continue
+                self._links.set(name, family)
+                if known and known[_KEY_BYTES:] != family:
+                    teller = self._conversations.get(known[:_KEY_BYTES])
+                    if wanted := teller.outline.wants.pop(name, None):
+                        teller.outline.cover(*wanted)
+                        self._conversations.note_news(teller)
+        in_doubt = (t for t in turns if t.wants and not self._is_offered(t, t.wants[-1].exact))
+        self._links.load(n for t in in_doubt for exact, near in t.wants for n in (exact, *near))
 
     def cover(self, turn: LoggedTurn, conversation: OpenConversation) -> None:
         """Note how much of its history has records elsewhere, and ask to be told of the rest."""
         outline, chain = conversation.outline, turn.entry.before
-        for names in reversed(turn.wants):
-            if chain in outline.covered or self._is_offered(turn, names):
-                break
-            for name in names:
-                if name not in turn.offers:
-                    outline.wants[name] = chain
-                    self._links.set(name, conversation.key)
+        for exact, near in reversed(turn.wants):
+            if self._is_offered(turn, exact):
+                outline.cover(chain)
+                return
+            if any(self._is_offered(turn, name) for name in near):
+                outline.cover(chain, CONTEXT_TURNS + 1)
+            elif chain not in outline.covered:
+                reach = {exact: MAX_TURNS} | dict.fromkeys(near, CONTEXT_TURNS + 1)
+                for name in filter(None, reach):
+                    if len(self._links.get(name) or b"") != _FAMILY_BYTES:
+                        outline.wants[name] = chain, reach[name]
+                        self._links.set(name, conversation.key + _family(turn))
             chain = outline.told[chain][0]
-        outline.cover(chain)
 
-    def _is_offered(self, turn: LoggedTurn, names: tuple[int, ...]) -> bool:
-        # A turn may be just like the one before it, and is no record of that one.
-        return any(self._links.get(n) == _HAS_ITS_RECORD for n in names if n not in turn.offers)
+    def _is_offered(self, turn: LoggedTurn, name: int) -> bool:
+        known = self._links.get(name) if name else None
+        return known is not None and len(known) == _FAMILY_BYTES and known != _family(turn)
 
     def _ask_for(self, name: int, follower: OpenConversation) -> None:
         followers = self._links.get(_wanted(name)) or b""
@@ -136,6 +147,11 @@ class Linker:
         self._conversations.note_news(taker)
 
 
+def _family(turn: LoggedTurn) -> bytes:
+    """Equal for the records that share an outline, where placing finds what they have in common."""
+    return key_within(turn.conversation, turn.opening)[:_FAMILY_BYTES]
+
+
 def _wanted(name: int) -> int:
     return chained(name, 1)
 
@@ -148,6 +164,7 @@ def _names_of(turn: LoggedTurn) -> Iterator[int]:
         yield turn.copies
     if turn.is_loose:
         yield from turn.offers
-        yield from turn.wants[-1] if turn.wants else ()
+        for exact, near in turn.wants[-1:]:
+            yield from (exact, *near)
         if entry.call_key:
             yield entry.call_key

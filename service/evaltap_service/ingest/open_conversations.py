@@ -76,6 +76,9 @@ class OpenConversations:
     def hand_over(self, entry: Entry, giver: OpenConversation, taker: OpenConversation) -> None:
         """Take the entry out, and give its row to the conversation that has that turn from now on."""
         giver.remove(entry)
+        if giver is not taker and not giver.outline.entries:
+            giver.forget_histories()
+            giver.drop_all_texts()
         self.superseded += entry.uncounted
         self.note_news(giver)
         if giver is not taker and (graded := giver.outline.graded.pop(entry.key, None)):

@@ -4,7 +4,7 @@ from evaltap_service.model import clock
 from evaltap_service.model.outcomes import Outcome, flags_of
 from evaltap_service.model.rows import ExchangeRow
 from evaltap_service.project import Project
-from evaltap_service.store import exchanges, kept, outcomes, rated, sources
+from evaltap_service.store import exchanges, kept, outcomes, rated, sources, tombstones
 from evaltap_service.store.database import Connection, Store, outcome_ids
 from evaltap_service.store.exchanges import ExchangeWriter
 from evaltap_service.store.rated import Rating
@@ -40,9 +40,13 @@ def _join_some(project: Project, connection: Connection, source: str) -> bool:
     pairs = [(conversation_of.get(link.key, link.key), link.subject) for link in links]
     outcomes.settle(connection, source, pairs)
     turns = exchanges.turns_of(connection, {key for key, _ in pairs})
+    # An outcome may have come before the turn that shows it to be about an erased conversation.
+    erased = tombstones.among(connection, turns)
+    turns = {key: rows for key, rows in turns.items() if key not in erased}
     _save_ratings(project, connection, source, turns)
     # Saving the ratings changed the rows, which marked these links as stale again.
     outcomes.settle(connection, source, pairs + [(link.key, link.subject) for link in links])
+    outcomes.forget(connection, {subject for key, subject in pairs if key in erased})
     if project.settings.conversations.with_outcome:
         # Only recent outcomes, or a backfill would bring back text that retention deleted.
         recent = rated.since(connection, turns, clock.now() - project.settings.retention.text)

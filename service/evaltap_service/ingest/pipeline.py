@@ -184,6 +184,7 @@ class Pipeline:
                     continue  # it has had news since, or another process has graded it
                 changes.placed[key] = placed
                 accounted.graded += result.exchanges
+                accounted.with_examples += placed.has_examples
                 account_for_undecided(placed, accounted)
                 outlines.append((key, each.version + 1, placed.outline))
                 if still := _still_waiting(each.waiting, placed, bool(self.plan.of_conversations)):

@@ -37,6 +37,7 @@ class Preview:
     passed_over: list[Result] = field(default_factory=list)
     dropped: Counter[str] = field(default_factory=Counter)
     """Optional values that could not be read, and fields that were ambiguous."""
+    with_examples: int = 0
     unfinished: int = 0
     """The turns that had not ended where the reading stopped."""
     _first: list[RawRecord] = field(default_factory=list)
@@ -68,6 +69,7 @@ class Preview:
                 opening(), lambda: Cutoffs(overdue=-math.inf, begun=begun)
             ):
                 turns_read += accounted.turns
+                self.with_examples += accounted.with_examples
                 self.formats += accounted.formats
                 self.dropped += accounted.dropped
                 self.dropped.update(filter(None, accounted.ambiguities))

@@ -41,7 +41,7 @@ class ScoreSheet:
         self.omissions: Counter[str] = Counter()
         """Why exchanges are incomplete."""
         self.ambiguities: Counter[str] = Counter()
-        self.turns_read = 0
+        self.turns_read = self.with_examples = 0
         self._lowest: dict[str, list[tuple[float, bytes, GradedExchange]]] = defaultdict(list)
         self.judges, self._out = judges, out
         self.writes_verdicts = out is not None
@@ -49,6 +49,7 @@ class ScoreSheet:
     def count(self, accounted: Accounted) -> None:
         self.outcomes += accounted.outcomes
         self.turns_read += accounted.turns
+        self.with_examples += accounted.with_examples
         self.ambiguities.update(filter(None, accounted.ambiguities))
         self.exchanges += sum([not x.is_conclusion for x in accounted.graded])
         self.omissions.update({x.key: x.omitted for x in accounted.graded if x.omitted}.values())

@@ -41,8 +41,6 @@ class Storage:
     source = lane = ""
     expired_before = -math.inf
     """A record from before this may be a repeat of one that has been forgotten."""
-    read_without_outlines_until = -math.inf
-    """Up to this time, a history may tell of turns that an older release counted."""
 
     def __init__(self, scratch: Scratch) -> None:
         self._scratch = scratch
@@ -59,6 +57,10 @@ class Storage:
 
     def earlier_rows(self, turns: Sequence[LoggedTurn]) -> Sequence[EarlierRow | None]:
         return [None] * len(turns)
+
+    def may_have_counted_the_history_of(self, turn: LoggedTurn) -> bool:
+        """Whether an older release may have rows for its earlier turns, under no conversation."""
+        return False
 
     def erased_among(self, turns: Sequence[LoggedTurn]) -> set[bytes]:
         """The keys of the conversations that they name, or may be given, and that are erased."""

@@ -39,7 +39,6 @@ class StoreStorage(Storage):
         with self._store.writing(self.source) as self._connection:
             self._source = source = sources.find(self._connection, self.source)
             self.expired_before = source.expired_before or -math.inf
-            self.read_without_outlines_until = source.upgraded_at or -math.inf
             self._changed_now = 0
             yield shelf_in(self._connection)
         self.changed += self._changed_now
@@ -52,6 +51,9 @@ class StoreStorage(Storage):
 
     def earlier_rows(self, turns: Sequence[LoggedTurn]) -> Sequence[EarlierRow | None]:
         return self._earlier.of(self._connection, self._source, turns)
+
+    def may_have_counted_the_history_of(self, turn: LoggedTurn) -> bool:
+        return self._earlier.may_have_the_history_of(self._connection, self._source, turn)
 
     def erased_among(self, turns: Sequence[LoggedTurn]) -> set[bytes]:
         return tombstones.erased_among(self._connection, self._source, turns)

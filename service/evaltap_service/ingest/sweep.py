@@ -30,6 +30,7 @@ class Swept:
     unread: int | None = None
     to_grade: int = 0
     """About how many turns have been read, and wait for the reading to end."""
+    with_examples: int = 0
     problems: list[SourceProblem] = field(default_factory=list)
 
     def describe(self, verb: str = "new") -> str:
@@ -90,6 +91,7 @@ class Sweep:
             for accounted in pipeline.run(batches if read else (), due):
                 swept.exchanges, swept.unread = before + state.changed, accounted.unread
                 swept.to_grade = max(0, swept.to_grade + accounted.turns - len(accounted.graded))
+                swept.with_examples += accounted.with_examples
                 swept.outcomes += accounted.outcomes
                 if not swept.first_rejection and (rejected := accounted.rejected):
                     swept.first_rejection = f"{rejected[0].place}: {rejected[0].reason}"

@@ -5,8 +5,16 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from evaltap_service.model.tasks import GradedExchange, Result
+from evaltap_service.model.wording import counted
 
 RECORD_OUTCOMES = ("used", "duplicate", "filtered", "intermediate", "late", "expired", "rejected")
+
+
+def describe_examples(conversations: int) -> str:
+    return (
+        f"The turns that open {counted(conversations, 'conversation')} alike are taken for examples "
+        "in the prompt, and not graded. If customers said them, set `turns: all`."
+    )
 
 
 @dataclass
@@ -16,6 +24,8 @@ class Accounted:
     """The exchanges of each conversation lie together."""
     turns: int = 0
     """How many were filed under their conversations, to be graded later."""
+    with_examples: int = 0
+    """How many conversations open with turns that were taken for examples."""
     passed_over: list[Result] = field(default_factory=list)
     were_rejected: list[bool] = field(default_factory=list)
     """Of each record in order, but for those that were filtered."""

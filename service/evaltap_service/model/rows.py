@@ -134,7 +134,7 @@ class ExchangeRow(Struct, gc=False):
     key: bytes
     time: float
     conversation: bytes
-    """Its own key, if it is in no conversation."""
+    """The exchange's own key, if it is in no conversation."""
     details: bytes | None
     """None once the exchange has been erased."""
     grading: Grading

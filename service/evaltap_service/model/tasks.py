@@ -163,6 +163,7 @@ class Placed(_Sent):
     waiting: Sequence[tuple[float, float, int]] = ()
     """Of each record that needs another: its arrival, its time, and the records uncounted."""
     has_news_for_live_lane: bool = False
+    has_examples: bool = False
 
 
 class Result(_Sent):

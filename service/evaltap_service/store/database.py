@@ -108,6 +108,14 @@ class Store:
             connection.detach()  # the next user must not inherit these settings
             connection.exec_driver_sql("PRAGMA temp_store=FILE")
             connection.exec_driver_sql("VACUUM")
+        return self.empty_log(patience)
+
+    def empty_log(self, patience: float) -> bool:
+        """Empty SQLite's write-ahead log, unless some process is still reading it."""
+        if not self._is_sqlite:
+            return True
+        with self._one_writer, self._failing_as_unavailable(), self.engine.connect() as connection:
+            connection.detach()
             connection.exec_driver_sql(f"PRAGMA busy_timeout={int(patience * 1000)}")
             return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
 
@@ -218,6 +226,12 @@ def shelf_in(connection: Connection) -> Shelf:
         return result.all() if result.returns_rows else ()
 
     return Shelf(run)
+
+
+def contains(connection: Connection, column: sa.Column[bytes], part: bytes) -> Any:
+    """The condition that a column of bytes has these somewhere in it."""
+    find = sa.func.instr if connection.dialect.name == "sqlite" else sa.func.pg_catalog.position
+    return find(column, part) > 0
 
 
 def metric_names(connection: Connection) -> dict[int, str]:

@@ -43,6 +43,7 @@ from evaltap_service.store.tables.policies import ErasedWith, tables_with
 TEXT_LOCKS = (themes.LOCK, judge_spend.LOCK)
 """What it takes to delete kept exchanges, besides the locks of their sources."""
 
+ERASURES = "erasures"
 _UNCOMPACTED = "erased since the file was written anew"
 _PATIENCE_SECONDS = 20
 _EXCERPT_CHARACTERS = 2000
@@ -53,6 +54,8 @@ class Erased:
     exchanges: int
     cases: list[str]
     """Cases that were promoted from it. Their files are the team's to remove."""
+    doubtful: int = 0
+    """Exchanges with no conversation id that carry on from the same words, and were left."""
 
 
 def erase_conversation(
@@ -68,13 +71,25 @@ def erase_conversation(
         decisions.record(
             connection, who, "erased", "a conversation", f"{erased.exchanges} exchanges"
         )
-        remember(connection, _UNCOMPACTED, 1 + int(recall(connection, _UNCOMPACTED) or 0))
     if not compact_if_due(store, _PATIENCE_SECONDS):
         raise Unavailable(
             "it is erased from the tables, but its text is still in SQLite's write-ahead log, "
             "which another process is reading; close that, and run this again"
         )
     return erased
+
+
+def erase_latecomers(store: Store) -> None:
+    """Erase the rows that a backfill has found to be in a conversation that is erased."""
+    rows, erased = tables.exchanges.c, sa.select(tables.tombstones.c.key)
+    query = sa.select(rows.conversation).where(
+        rows.conversation.in_(erased), rows.details.is_not(None)
+    )
+    with store.reading() as connection:
+        keys, names = set(connection.scalars(query)), list(sources.by_name(connection))
+    if keys:
+        with store.writing(*TEXT_LOCKS, outcomes.LOCK, *names) as connection:
+            _erase(connection, Target(set(), names, keys), ())
 
 
 def compact_if_due(store: Store, patience: float) -> bool:
@@ -119,9 +134,14 @@ def _erase(
     kept_exchanges.drop_dependents(connection, keys)
     search.drop(connection, conversations)
     outcomes.erase(connection, target.ids, keys | target.lookalikes)
-    _erase_rejections(connection, target)
+    its_alone = {
+        id for id in ids if not any(_is_shared(connection, known[s], id) for s in target.sources)
+    }
+    _erase_rejections(connection, target, its_alone)
     _erase_quotations(connection, keys)
-    return Erased(with_text, sorted(cases))
+    for note in (_UNCOMPACTED, ERASURES):
+        remember(connection, note, 1 + int(recall(connection, note) or 0))
+    return Erased(with_text, sorted(cases), len(target.doubtful - conversations))
 
 
 def _is_shared(connection: Connection, source: StoredSource, id: str) -> bool:
@@ -159,14 +179,15 @@ def _erase_by_policy(connection: Connection, keys: dict[str, set[bytes]]) -> Non
             delete_with(connection, column, keys[policy.subject])
 
 
-def _erase_rejections(connection: Connection, target: Target) -> None:
-    rejections = tables.rejections.c
-    rows = connection.execute(
-        sa.select(tables.rejections).where(rejections.source.in_(target.sources))
-    )
-    delete_with(
-        connection, rejections.id, [row.id for row in rows.all() if _may_be_about(row, target.ids)]
-    )
+def _erase_rejections(connection: Connection, target: Target, exchange_ids: set[str]) -> None:
+    rejections, mentions = tables.rejections.c, set(map(sources.mention_of, exchange_ids))
+    query = sa.select(tables.rejections).where(rejections.source.in_(target.sources))
+    about_it = [
+        row.id
+        for row in connection.execute(query).all()
+        if _may_be_about(row, target.ids) or any(each in (row.mentions or b"") for each in mentions)
+    ]
+    delete_with(connection, rejections.id, about_it)
 
 
 def _may_be_about(rejection: Any, ids: Collection[str]) -> bool:

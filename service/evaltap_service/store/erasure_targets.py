@@ -1,8 +1,6 @@
 """Work out which conversation an id names, before it is erased. Two customers are never one."""
 
 import re
-from collections import defaultdict
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,17 +9,16 @@ import sqlalchemy as sa
 
 from evaltap import jsontext
 from evaltap.errors import EvaltapError, suggest
-from evaltap_service.conversations.keys import conversation_key, plain_key, said_key
-from evaltap_service.conversations.outline import Outline, decode_outline
+from evaltap_service.conversations.keys import conversation_key, id_hash, plain_key
+from evaltap_service.conversations.outline import decode_outline
 from evaltap_service.model.errors import NotFound
 from evaltap_service.model.rows import unpacked_details
 from evaltap_service.store import exchanges, sources, tables, transcripts
 from evaltap_service.store.database import Connection, rows_with, shelf_in, values_among
+from evaltap_service.store.lineage import lineage_of
 from evaltap_service.store.sources import StoredSource
 
 _TOO_LONG_FOR_CHANCE = 8
-_MOST_WAYS = 2
-"""A turn after which histories go more ways than this is one that many customers have had."""
 _KEYED_BY_CONVERSATION = (
     tables.conversations.c.key,
     tables.exchanges.c.conversation,
@@ -39,7 +36,9 @@ class Target:
     lookalikes: set[bytes] = field(default_factory=set)
     """The keys that the id would have in those sources, where it has not been seen yet."""
     said: set[bytes] = field(default_factory=set)
-    """See `said_key`."""
+    """The tombstones of its turns, if it has no conversation id."""
+    doubtful: set[bytes] = field(default_factory=set)
+    """See `Lineage`."""
 
 
 def find_target(connection: Connection, id: str, source: str | None) -> Target:
@@ -118,7 +117,7 @@ def _with_an_exchange(connection: Connection, source: StoredSource, id: str) -> 
         sa.func.substr(rows.details, 1, len(start)) == start,
         sa.and_(
             rows.details.is_(None),
-            sa.or_(rows.key == plain, rows.id_hash == exchanges.id_hash(plain)),
+            sa.or_(rows.key == plain, rows.id_hash == id_hash(plain)),
         ),
     )
     query = sa.select(sa.func.coalesce(rows.conversation, rows.key), rows.details.is_(None))
@@ -146,39 +145,8 @@ def _with_the_rest(connection: Connection, target: Target) -> Target:
             target.ids.add(details.conversation_id or details.id)
     for row in stored.values():
         if not (outline := decode_outline(row.outline)).is_named:
-            _add_later_records(connection, target, row.source, outline)
+            lineage = lineage_of(connection, row.source, row.key, outline)
+            target.conversations |= lineage.conversations
+            target.said |= lineage.tombstones
+            target.doubtful |= lineage.doubtful
     return target
-
-
-def _add_later_records(
-    connection: Connection, target: Target, source: str, outline: Outline
-) -> None:
-    """With no conversation id, the records that carry on from an exchange are kept apart from it."""
-    own = (outline.segment_of(entry.text) for entry in outline.entries if entry.is_distinctive)
-    if not (said := {(segment.prompt, segment.reply) for segment in own}):
-        return
-    table = tables.conversations.c
-    query = sa.select(table.key, table.outline).where(
-        table.source == source, table.addresses.is_not(None)
-    )
-    tellers: dict[tuple[int, int], dict[bytes, int]] = defaultdict(dict)
-    for key, packed in connection.execute(query):
-        other = decode_outline(packed)
-        for turn, following in () if other.is_named else _turns_with_the_next(other):
-            if turn in said:
-                tellers[turn][key] = following
-    for turn in said:
-        if len(set(tellers[turn].values())) <= _MOST_WAYS:
-            target.conversations.update(tellers[turn])
-            target.said.add(said_key(*turn))
-
-
-def _turns_with_the_next(outline: Outline) -> Collection[tuple[tuple[int, int], int]]:
-    """The prompt and reply of each turn in its histories, with the prompt that came after it."""
-    steps = [*outline.told.values(), *((entry.before, entry.text) for entry in outline.entries)]
-    return [
-        ((told.prompt, told.reply), outline.segment_of(following).prompt)
-        for chain, following in steps
-        if chain in outline.told
-        for told in [outline.segment_of(outline.told[chain][1])]
-    ]

@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from evaltap_service.conversations.keys import plain_key
+from evaltap_service.conversations.keys import id_hash, plain_key
 from evaltap_service.model import clock
 from evaltap_service.model.outcomes import PREFIX
 from evaltap_service.model.rows import ExchangeRow, Grading, RowVerdict, unpacked_details
@@ -24,14 +24,10 @@ from evaltap_service.store.database import (
 )
 from evaltap_service.store.kept_exchanges import KeptChanges
 from evaltap_service.store.slices import Slots
+from evaltap_service.store.sources import StoredSource
 from evaltap_service.store.tables import exchanges, rowless_ids
 
 _UPDATE = sa.update(exchanges).where(exchanges.c.number == sa.bindparam("row"))
-
-
-def id_hash(key: bytes) -> int:
-    """What the index of ids holds, from an id's plain key. A short one keeps the index small."""
-    return int.from_bytes(key[:6], signed=True)
 
 
 class ExchangeWriter:
@@ -259,12 +255,22 @@ def with_plain_keys(
 ) -> dict[bytes, list[ExchangeRow]]:
     """The rows whose ids have these plain keys, as long as ids are kept. An id may have many."""
     found = defaultdict(list)
-    hashes = sorted(set(map(id_hash, keys)))
-    for row in map(_row, rows_with(connection, exchanges.c.id_hash, hashes, *conditions)):
-        key = plain_key(namespace, unpacked_details(row.details).id) if row.details else row.key
+    by_hash = {id_hash(key): key for key in keys}
+    for row in map(_row, rows_with(connection, exchanges.c.id_hash, sorted(by_hash), *conditions)):
+        if row.details:
+            key = plain_key(namespace, unpacked_details(row.details).id)
+        else:  # erased
+            key = by_hash[row.id_hash or 0]
         if key in keys and not row.grading.is_withdrawn:
             found[key].append(row)
     return found
+
+
+def began_with_conversation_ids(connection: Connection, source: StoredSource) -> bool:
+    """True also if it has no rows to tell by."""
+    query = sa.select(exchanges.c.conversation).where(exchanges.c.source_id == source.id)
+    first = connection.scalars(query.order_by(exchanges.c.number).limit(20)).all()
+    return any(first) or not first
 
 
 def rowless_among(connection: Connection, keys: Iterable[bytes]) -> dict[bytes, Any]:

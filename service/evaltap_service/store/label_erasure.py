@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from evaltap import jsontext
 from evaltap_service.model.rows import ExchangeRow, Grading
 from evaltap_service.store import tables
-from evaltap_service.store.database import Connection, rows_with, update_with, upsert
+from evaltap_service.store.database import Connection, contains, rows_with, update_with, upsert
 from evaltap_service.store.slices import OTHER
 from evaltap_service.store.tables import exchanges
 
@@ -22,10 +22,9 @@ def erase_values(connection: Connection, erased: Iterable[ExchangeRow]) -> None:
         source = connection.execute(
             sa.select(tables.sources).where(tables.sources.c.id.in_(its_source))
         ).one()
-        find = sa.func.instr if connection.dialect.name == "sqlite" else sa.func.pg_catalog.position
         has_it = (
             exchanges.c.source_id == source.id,
-            find(exchanges.c.grading, msgspec.msgpack.encode((label, value))) > 0,
+            contains(connection, exchanges.c.grading, msgspec.msgpack.encode((label, value))),
         )
         if connection.scalar(
             sa.select(exchanges.c.number).where(*has_it, exchanges.c.details.is_not(None)).limit(1)

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from evaltap.hashing import digest
 from evaltap_service.model import clock
 from evaltap_service.model.outcomes import Outcome
-from evaltap_service.store import sources
+from evaltap_service.store import sources, tombstones
 from evaltap_service.store.database import (
     Connection,
     delete_with,
@@ -22,7 +22,7 @@ from evaltap_service.store.database import (
 )
 from evaltap_service.store.sources import StoredSource
 from evaltap_service.store.tables import outcome_links as links
-from evaltap_service.store.tables import outcome_sources, tombstones
+from evaltap_service.store.tables import outcome_sources
 from evaltap_service.store.tables import outcome_values as values
 
 LOCK = "outcomes"
@@ -37,7 +37,7 @@ def add(connection: Connection, given: Sequence[Outcome]) -> None:
             del latest[row.subject, row.name]
     known = sources.by_name(connection).values()
     keys = {_key(source, each): each.subject for each in latest.values() for source in known}
-    erased = {keys[row.key] for row in rows_with(connection, tombstones.c.key, keys)}
+    erased = {keys[key] for key in tombstones.among(connection, keys)}
     new_ones = [each for each in latest.values() if each.subject not in erased]
     common = {"matched": False, "kept_from": clock.now()}
     upsert(connection, values, [o._asdict() | {"subject": o.subject, **common} for o in new_ones])

@@ -56,7 +56,9 @@ def prune(store: Store, retention: Retention) -> None:
     pruner.drop_outlines(retention.ids)
     pruner.drop_delivered_cases(retention.text)
     pruner.drop_old_buckets(retention.verdicts)
+    erasure.erase_latecomers(store)
     erasure.compact_if_due(store, patience=0)
+    store.empty_log(patience=0)
 
 
 class _Pruner:
@@ -124,7 +126,7 @@ class _Pruner:
                 connection.execute(old.values(dict(policy.blank)))
 
     def drop_pieces(self, history: float, text: float) -> None:
-        """Those of a turn that no sweep came back for still need an outcome."""
+        """The records of a turn that no sweep came back for still need an outcome."""
         turns = tables.pieced_turns.c
         unjoined = sa.and_(turns.held_from.is_not(None), turns.kept_from < self._now - text)
         for old in (turns.joined_at < self._now - history, unjoined):

@@ -74,7 +74,7 @@ class PiecedTurn(NamedTuple):
     """Set while its pieces are kept for any that come late."""
     tried: bool = False
     records: int = 0
-    """Those that get their outcome when it is joined."""
+    """The records that get their outcome when the turn is joined."""
     size: int = 0
 
 

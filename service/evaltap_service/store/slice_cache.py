@@ -8,7 +8,8 @@ import sqlalchemy as sa
 
 from evaltap_service.model.clock import HOUR
 from evaltap_service.store import slices
-from evaltap_service.store.database import Connection
+from evaltap_service.store.database import Connection, recall
+from evaltap_service.store.erasure import ERASURES
 from evaltap_service.store.rollups import FINE
 from evaltap_service.store.slices import Parts
 from evaltap_service.store.tables import rollups
@@ -26,11 +27,14 @@ class SliceCache:
     def __init__(self, span: int) -> None:
         self._span = span
         self._known: dict[tuple[_Stretch, int], Parts] = {}
+        self._erasures: str | None = None
 
     def between(
         self, connection: Connection, since: float, until: float, metric_ids: Collection[int]
     ) -> Parts:
         """As `slices.between`. A stretch is read again when its rollups have changed."""
+        if (erasures := recall(connection, ERASURES)) != self._erasures:
+            self._known, self._erasures = {}, erasures
         known = {}
         for stretch in self._stretches(since, until):
             key = stretch, _digest_of_rollups(connection, stretch, metric_ids)

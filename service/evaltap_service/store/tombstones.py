@@ -1,10 +1,19 @@
 """Keep the text of erased conversations from coming back when more of them is read."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import pairwise, starmap
 
 import sqlalchemy as sa
 
-from evaltap_service.conversations.keys import conversation_key, key_within, plain_key, said_key
+from evaltap_service.conversations.keys import (
+    Said,
+    conversation_key,
+    id_hash,
+    key_within,
+    opening_key,
+    plain_key,
+    sequel_key,
+)
 from evaltap_service.conversations.logged import LoggedTurn
 from evaltap_service.conversations.outline import Segment
 from evaltap_service.conversations.texts import decode_messages
@@ -19,11 +28,11 @@ from evaltap_service.store.database import (
     values_among,
 )
 from evaltap_service.store.sources import StoredSource
-from evaltap_service.store.tables import pieced_turns, pieces, tombstones
+from evaltap_service.store.tables import exchanges, pieced_turns, pieces, tombstones
 
 
 def add(connection: Connection, keys: Iterable[bytes], said: Iterable[bytes] = ()) -> None:
-    """One that is for what was said, and not for an id, holds in every source."""
+    """A tombstone for what was said, and not for an id, holds in every source."""
     newest = max((source.id for source in sources.by_name(connection).values()), default=0)
     rows = [{"key": key, "newest_source": newest} for key in keys]
     insert_new(connection, tombstones, rows + [{"key": key, "newest_source": 0} for key in said])
@@ -36,14 +45,15 @@ def erased_among(
     if not (turns and (namespaces := _namespaces(connection, source))):
         return set()
     ours: dict[bytes, list[bytes]] = {}
+    said: dict[int, Said] = {}
+    any_of_words = connection.scalar(sa.select(sa.exists().where(tombstones.c.newest_source == 0)))
     for turn in turns:
         own = list(_keys_of(turn, source.namespace))
         for namespace in namespaces:
             for key, in_ours in zip(_keys_of(turn, namespace), own, strict=True):
                 ours.setdefault(key, []).append(in_ours)
-        for address in () if turn.conversation_id else turn.history:
-            told = Segment.of(decode_messages(turn.texts[address]))
-            ours.setdefault(said_key(told.prompt, told.reply), []).extend(own)
+        for key in _keys_of_history(turn, said) if any_of_words else ():
+            ours.setdefault(key, []).extend(own)
     standing = _standing(connection, source, ours)
     own_keys = values_among(
         connection, tombstones.c.key, (k for k, mine in ours.items() if k in mine)
@@ -66,8 +76,21 @@ def without_erased(
 
     found = _standing(connection, source, set().union(*(keys_of(r, namespaces) for r in rejected)))
     own = set().union(*(keys_of(result, [source.namespace]) for result in rejected))
-    found |= values_among(connection, tombstones.c.key, own)
+    found |= among(connection, own)
     return [result for result in rejected if found.isdisjoint(keys_of(result, namespaces))]
+
+
+def among(connection: Connection, keys: Collection[bytes]) -> set[bytes]:
+    """Of these keys of conversations and plain keys of ids, the ones that are erased.
+
+    An exchange's id has no tombstone, since another conversation may have the same.
+    """
+    if not connection.scalar(sa.select(tombstones.c.key).limit(1)):
+        return set()
+    by_hash = {id_hash(key): key for key in keys}
+    rows = list(rows_with(connection, exchanges.c.id_hash, by_hash, columns=["id_hash", "details"]))
+    erased = {row.id_hash for row in rows} - {row.id_hash for row in rows if row.details}
+    return values_among(connection, tombstones.c.key, keys) | {by_hash[each] for each in erased}
 
 
 def drop_pieces(connection: Connection, turns: Iterable[bytes]) -> None:
@@ -104,3 +127,13 @@ def _keys_of(turn: LoggedTurn, namespace: str) -> Iterator[bytes]:
     yield (key := turn.conversation_in(namespace))
     if not turn.conversation_id:
         yield key_within(key, turn.opening)
+
+
+def _keys_of_history(turn: LoggedTurn, said: dict[int, Said]) -> list[bytes]:
+    """`said` is by the address of each text that has been decoded so far."""
+    for address in turn.history:
+        if address not in said:
+            said[address] = Segment.of(decode_messages(turn.texts[address])).said
+    told = [said[address] for address in turn.history if said[address][0]]
+    openings = [opening_key(first, turn.entry.time) for first in told[:1]]
+    return [*openings, *starmap(sequel_key, pairwise(told))]

@@ -100,6 +100,7 @@ class Grader:
             (each.arrived_at, each.time, each.uncounted) for each in selection.waiting
         ]
         placed.has_news_for_live_lane = selection.has_news_for_live_lane
+        placed.has_examples = selection.examples > 0
         return Result(exchanges=exchanges, placed=placed)
 
     def _turns(self, conversation: Conversation, selection: Selection) -> list[GradedExchange]:

@@ -23,7 +23,7 @@ class RecordReader:
     def __init__(self, plan: Plan, reader: Reader) -> None:
         self._plan, self._reader, self._packer = plan, reader, Packer(plan.namespace)
         self.turns: list[Turn] = []
-        """Those of the latest result, before they were packed."""
+        """The turns of the latest result, before they were packed."""
 
     def read(self, record: RawRecord) -> Result:
         if record.problem:

@@ -25,7 +25,7 @@ class Columns:
         self.zone = config.timezone if self.time_type == "DATETIME" else None
         self.needed = self._needed_columns()
         self.guessed = set(self.needed) - set(self._needed_columns(with_usual_names=False))
-        """Those that are fetched only because an id may be in them."""
+        """The columns that are fetched only because an id may be in them."""
 
     @property
     def instant(self) -> str:

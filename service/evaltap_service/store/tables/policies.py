@@ -14,7 +14,7 @@ from evaltap_service.store.tables.columns import metadata
 
 @dataclass(frozen=True)
 class Expires:
-    """Its rows go when they are older than a key of `retention`."""
+    """The table's rows go when they are older than a key of `retention`."""
 
     after: Literal["text", "history", "ids", "verdicts", "labels"]
     since: str = "kept_from"
@@ -24,7 +24,7 @@ class Expires:
 
 @dataclass(frozen=True)
 class ErasedWith:
-    """Its rows go with the conversation, or with any of its exchanges, whose key is in a column."""
+    """The table's rows go with the conversation, or with any of its exchanges, whose key is in a column."""
 
     subject: Literal["conversation", "exchange"]
     column: str
@@ -33,7 +33,7 @@ class ErasedWith:
 
 @dataclass(frozen=True)
 class KeptWithExchange:
-    """Its rows go with the row of `kept_exchanges` whose key is in a column, for either cause."""
+    """The table's rows go with the row of `kept_exchanges` whose key is in a column, for either cause."""
 
     column: str = "key"
 
