@@ -12,7 +12,7 @@ from evaltap.exchange import Exchange
 from evaltap.formats.chat import read_messages
 from evaltap.hashing import digest
 from evaltap_service.discovery.holdout import Confirmed, Example, confirmed_rules, flagged_by
-from evaltap_service.model.codec import pack
+from evaltap_service.discovery.packed_exchanges import pack
 
 RATINGS = (4000, 2000, 1000, 500)
 _FRESH, _GOOD_ENOUGH = 1000, 0.8

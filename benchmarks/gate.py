@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 from evaltap.golden.gate import Gate
 from evaltap.golden.runs import CaseResult, Run, RunVerdict, Trial
-from evaltap_service.config.settings import EvalSettings
+from evaltap_service.base.config.settings import EvalSettings
 
 RECORDED = [1.0] * 4 + [0.75] + [0.5] * 2 + [0.25] * 8 + [0.0] * 10
 """GPT-4o's share of passes in four trials of each of the first 25 airline tasks of tau-bench."""

@@ -14,7 +14,7 @@ from typing import Any
 import httpx
 
 from benchmarks.measuring import timed
-from evaltap_service.config.loading import load_config
+from evaltap_service.base.config.loading import load_config
 from evaltap_service.ingest.monitor import Monitor
 from evaltap_service.project import Project
 from support.processes import eventually

@@ -17,10 +17,10 @@ from typing import Any
 from prometheus_client import generate_latest
 
 from benchmarks.measuring import timed
-from evaltap_service.config.loading import load_config
+from evaltap_service.base.config.loading import load_config
+from evaltap_service.health.collector import Process, StoreCollector
 from evaltap_service.project import Project
-from evaltap_service.reports.collector import Process, StoreCollector
-from evaltap_service.store.slices import MAX_VALUES
+from evaltap_service.record.slices import MAX_VALUES
 from support.team import EVALTAP, Team
 
 SOURCES, LABELS, WEEK = ("a", "b", "c"), ("model", "release", "language"), 7 * 86400

@@ -10,7 +10,7 @@ import psutil
 import sqlalchemy as sa
 
 from benchmarks.workload import FILE_SOURCE, workload
-from evaltap_service.store.engines import engine_for
+from evaltap_service.db.engines import engine_for
 from servers.postgresql import postgresql
 
 RECORDS = 200_000

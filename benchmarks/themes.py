@@ -22,9 +22,9 @@ from typing import Any
 
 from benchmarks import workload
 from benchmarks.measuring import timed
-from evaltap_service.config.loading import load_config
+from evaltap_service.base.config.loading import load_config
 from evaltap_service.project import Project
-from evaltap_service.triage.grouping import group_failures
+from evaltap_service.triage.themes.assignment import group_failures
 from support import planted, templated
 from support.team import Team
 
@@ -52,9 +52,9 @@ TOOL_ERROR_METRIC = "from evaltap import checks\nno_tool_error = checks.no_tool_
 # A process of its own, so that start-up counts. Linux keeps its peak memory, in KiB.
 GROUP = """
 from pathlib import Path
-from evaltap_service.config.loading import load_config
+from evaltap_service.base.config.loading import load_config
 from evaltap_service.project import Project
-from evaltap_service.triage.grouping import group_failures
+from evaltap_service.triage.themes.assignment import group_failures
 
 project = Project(load_config(None))
 group_failures(project, project.open_store())

@@ -6,7 +6,7 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("support", "servers")
 
-from evaltap_service.model import clock  # noqa: E402
+from evaltap_service.base import clock  # noqa: E402
 from servers.bigquery_emulator import emulator  # noqa: E402
 from servers.kafka_broker import Broker  # noqa: E402
 from servers.postgresql import postgresql_server  # noqa: E402

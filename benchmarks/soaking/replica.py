@@ -7,7 +7,7 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 from evaltap_service import __main__ as command
-from evaltap_service.store import leases
+from evaltap_service.db import leases
 from support.processes import free_port
 
 LEASE_SECONDS = 2.0
@@ -18,11 +18,11 @@ _FORKS.set_forkserver_preload(
     [
         "benchmarks.soaking.faults",
         "benchmarks.soaking.totals",
-        "evaltap_service.cli.app",
-        "evaltap_service.cli.serve",
+        "evaltap_service.app.cli",
+        "evaltap_service.app.commands.serve",
         "evaltap_service.sinks.kafka",
-        "evaltap_service.sources.files",
-        "evaltap_service.sources.kafka",
+        "evaltap_service.sources.files.source",
+        "evaltap_service.sources.kafka.topic",
         "sklearn.feature_extraction.text",
         "sqlalchemy.dialects.postgresql.psycopg",
     ]

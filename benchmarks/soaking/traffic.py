@@ -12,7 +12,7 @@ from typing import Any
 
 from confluent_kafka import Producer
 
-from evaltap_service.model import clock
+from evaltap_service.base import clock
 
 TICK_SECONDS = 0.05
 """A conversation starts in each."""

@@ -2,12 +2,12 @@
 
 import gc
 
-from evaltap_service.model.runtime import collect_garbage_less_often
+from evaltap_service.base.interpreter import collect_garbage_less_often
 
 
 def main() -> None:
     collect_garbage_less_often()
-    from evaltap_service.cli.app import run
+    from evaltap_service.app.cli import run
 
     try:
         run()

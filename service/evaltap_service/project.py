@@ -16,19 +16,19 @@ from evaltap.judging.pricing import ASSUMED, Price, listed_price
 from evaltap.judging.providers import provider_of
 from evaltap.project import ProjectCode
 from evaltap.yamltext import Location
-from evaltap_service.config.loading import Config
-from evaltap_service.config.sources import SourceConfig
-from evaltap_service.config.times import moment
-from evaltap_service.model.errors import Unavailable
-from evaltap_service.model.records import Batch, Range, unreadable
+from evaltap_service.base.config.loading import Config
+from evaltap_service.base.config.sources import SourceConfig
+from evaltap_service.base.config.times import moment
+from evaltap_service.base.errors import Unavailable
 from evaltap_service.sources.base import NoBookmarks, Source
+from evaltap_service.sources.records import Batch, Range, unreadable
 from evaltap_service.sources.registry import open_source
 from evaltap_service.workers.pool import Pool
 from evaltap_service.workers.process import Setup
 from evaltap_service.workers.supervised import fork_spares
 
 if TYPE_CHECKING:
-    from evaltap_service.store.database import Store
+    from evaltap_service.db.store import Store
 
 
 class Project:
@@ -139,12 +139,15 @@ class Project:
 
     def open_store(self) -> "Store":
         """This writes only if the store must first be created, upgraded, or told of a rename."""
-        from evaltap_service.store import database, sources  # slow, and `grade` has no use for them
+        from evaltap_service.db import store as db_store
+        from evaltap_service.record import (
+            source_states as sources,
+        )  # slow, and `grade` has no use for them
 
         self.config.require("store")
         location: Location = ("store",)
         try:
-            store = database.Store(self.settings.store, self.config.root)
+            store = db_store.Store(self.settings.store, self.config.root)
             for place, source in enumerate(self.settings.sources):
                 if source.renamed_from:
                     location = ("sources", place, "renamed_from")

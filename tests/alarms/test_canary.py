@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from evaltap_service.model import clock
-from evaltap_service.model.clock import HOUR
+from evaltap_service.base import clock
+from evaltap_service.base.clock import HOUR
 from support.processes import program
 from support.team import LOGS
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from evaltap_service.model import clock
+from evaltap_service.base import clock
 from support.drifting import alarms
 from support.team import LOGS, POLITE, ago, chat, chats, counts
 

@@ -5,7 +5,7 @@ from datetime import datetime
 
 import pytest
 
-from evaltap_service.model.clock import DAY
+from evaltap_service.base.clock import DAY
 from support.drifting import alarms
 from support.team import LOGS
 

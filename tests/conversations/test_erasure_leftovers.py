@@ -11,14 +11,9 @@ from importlib import import_module
 import pytest
 import sqlalchemy as sa
 
-from evaltap_service.store import tables
-from evaltap_service.store.tables.policies import (
-    ErasedWith,
-    Expires,
-    InCode,
-    KeptWithExchange,
-    NoLoggedText,
-)
+from evaltap_service.db import columns
+from evaltap_service.db.features import all_tables
+from evaltap_service.db.policies import ErasedWith, Expires, InCode, KeptWithExchange, NoLoggedText
 from record.rebuilding import assert_the_sums_follow_from_the_rows
 from servers.scripted_model import Say
 from support.conversation import LOGGERS, Talk, logs_of
@@ -56,8 +51,8 @@ def secret(id, **more):
 
 def test_every_table_that_could_hold_text_declares_its_retention_and_erasure():
     undeclared = []
-    for name, table in tables.metadata.tables.items():
-        if not any(isinstance(c.type, tables.Text | sa.LargeBinary) for c in table.c):
+    for name, table in all_tables().tables.items():
+        if not any(isinstance(c.type, columns.Text | sa.LargeBinary) for c in table.c):
             continue
         duties = set()
         for policy in table.info.get("policies", ()):
@@ -185,7 +180,7 @@ def test_it_does_not_come_back_under_another_name_of_the_source(team, renamed):
 
 KILLED_ERASURE = """
 import itertools, os, sys, sqlalchemy
-from evaltap_service.cli.app import run
+from evaltap_service.app.cli import run
 
 writes, fatal = itertools.count(1), int(sys.argv.pop())
 

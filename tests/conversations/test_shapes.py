@@ -5,8 +5,8 @@ import random
 
 import pytest
 
+from evaltap_service.base import clock
 from evaltap_service.conversations.outline import MAX_TURNS
-from evaltap_service.model import clock
 from record.rebuilding import assert_the_sums_follow_from_the_rows
 from servers.scripted_model import transcript
 from support.conversation import START, Talk, at, genai_attributes, logs_of, spans

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from evaltap_service.store import erasure
+from evaltap_service.retention import erasure
 from support.conversation import Talk, genai_attributes, spans
 from support.stored import files_hold
 from support.team import LOGS, chat

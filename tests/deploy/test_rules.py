@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from evaltap_service.reports.series import SERIES
+from evaltap_service.health.series import SERIES
 from support.processes import program
 
 pytestmark = pytest.mark.slow

@@ -6,9 +6,9 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from evaltap_service.store import leases
-from evaltap_service.store.database import Store
-from evaltap_service.store.job_locks import JobLocks
+from evaltap_service.db import leases
+from evaltap_service.db.leases import JobLocks
+from evaltap_service.db.store import Store
 from servers.pgbouncer import pgbouncer
 from support.processes import eventually, running
 from support.team import LOGS, POLITE, TONE, chats, counts

@@ -4,8 +4,9 @@ from contextlib import closing
 
 import pytest
 
-from evaltap_service.model.errors import Unavailable
-from evaltap_service.store.database import Store, recall, remember
+from evaltap_service.base.errors import Unavailable
+from evaltap_service.db.queries import recall, remember
+from evaltap_service.db.store import Store
 from support.processes import eventually
 
 

@@ -6,10 +6,10 @@ from contextlib import closing
 
 import pytest
 
-from evaltap_service.model.errors import Unavailable
-from evaltap_service.store import judge_queue
-from evaltap_service.store.database import Store
-from evaltap_service.store.job_locks import JobLocks
+from evaltap_service.base.errors import Unavailable
+from evaltap_service.db.leases import JobLocks
+from evaltap_service.db.store import Store
+from evaltap_service.judges import judge_queue
 from faults.workload import COLUMNS, OFTEN, assert_caught_up, held, totals, traffic, undisturbed
 from servers.relay import Relay
 from servers.scripted_model import (

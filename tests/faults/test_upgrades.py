@@ -2,11 +2,11 @@
 
 import pytest
 
-from evaltap_service.config.settings import Retention
-from evaltap_service.model import clock
-from evaltap_service.model.clock import DAY
-from evaltap_service.store import pruning
-from evaltap_service.store.database import Store
+from evaltap_service.base import clock
+from evaltap_service.base.clock import DAY
+from evaltap_service.base.config.settings import Retention
+from evaltap_service.db.store import Store
+from evaltap_service.retention import pruning
 from faults.workload import OFTEN
 from support.processes import eventually
 from support.team import chats

@@ -8,14 +8,15 @@ import sqlalchemy as sa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evaltap_service.config.loading import load_config
+from evaltap_service.base.config.loading import load_config
+from evaltap_service.conversations.cutoffs import Cutoffs
+from evaltap_service.conversations.lookup import exchanges_of
+from evaltap_service.db.features import all_tables
+from evaltap_service.health.status import current_report
 from evaltap_service.ingest.monitor import Monitor
-from evaltap_service.model.records import Batch, Range, RawRecord
-from evaltap_service.model.waiting import Cutoffs
 from evaltap_service.project import Project
-from evaltap_service.reports.status import current_report
-from evaltap_service.store import tables
-from evaltap_service.store.kept_exchanges import exchanges_of
+from evaltap_service.record.tables import kept_exchanges
+from evaltap_service.sources.records import Batch, Range, RawRecord
 from support.conversation import ECHO, LOGGERS, START
 from support.team import Team
 
@@ -47,17 +48,15 @@ def monitor(tmp_path_factory):
 def swept(monitor, batches):
     """The exchanges, and the number of records that were accounted for."""
     with monitor.store.writing("logs") as connection:
-        for table in tables.metadata.tables.keys() - {"meta", "metric_versions", "sources"}:
-            connection.execute(sa.delete(tables.metadata.tables[table]))
+        for table in all_tables().tables.keys() - {"meta", "metric_versions", "sources"}:
+            connection.execute(sa.delete(all_tables().tables[table]))
     (config,), metrics = monitor.configs, [monitor.project.metrics["echo"]]
     sweep = monitor.sweep_of(config, Delivery(batches), metrics, Range())
     for _ in batches:
         sweep.run()
     sweep.run_with(lambda _: Cutoffs(), read=False)
     with monitor.store.reading() as connection:
-        exchanges = exchanges_of(
-            connection, connection.execute(sa.select(tables.kept_exchanges))
-        ).values()
+        exchanges = exchanges_of(connection, connection.execute(sa.select(kept_exchanges))).values()
     counted = current_report(monitor.project, monitor.store).sources["logs"].counts
     return {x.id: x.model_dump() for x in exchanges}, counted.total() - counted["exchanges"]
 

@@ -13,7 +13,7 @@ from evaltap.formats.notes import Notes
 from evaltap.formats.reader import Reader, ReadOptions
 from evaltap.formats.registry import FORMATS
 from evaltap.formats.shortcut import usual_messages
-from evaltap_service.model.codec import pack, unpack
+from evaltap_service.discovery.packed_exchanges import pack, unpack
 from support.conversation import LOGGERS
 from support.reading import through_the_pipeline
 

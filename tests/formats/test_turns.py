@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from evaltap_service.model import clock
+from evaltap_service.base import clock
 from support.conversation import ECHO, LOGGERS, TURNS, chat_bodies
 from support.processes import eventually
 from support.reading import previewed

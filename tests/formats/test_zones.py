@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from evaltap_service.model import clock
+from evaltap_service.base import clock
 from support.team import LOGS, chat
 
 OWN_FORMAT = """

@@ -1,8 +1,8 @@
 import pytest
 
-from evaltap_service.config.loading import load_config
-from evaltap_service.judging.audit import audits
-from evaltap_service.model import clock
+from evaltap_service.audit.judge_audit import audits
+from evaltap_service.base import clock
+from evaltap_service.base.config.loading import load_config
 from evaltap_service.project import Project
 from servers.scripted_model import against_rudeness, score, transcript
 from support.processes import eventually

@@ -7,14 +7,17 @@ import pytest
 import sqlalchemy as sa
 
 from evaltap import Verdict
-from evaltap_service.config.loading import load_config
-from evaltap_service.judging.answers import save_answers
-from evaltap_service.judging.calls import Calls
-from evaltap_service.judging.pacing import Pacer
-from evaltap_service.model.errors import OverBudget
-from evaltap_service.model.tasks import Sample
+from evaltap_service.base.config.loading import load_config
+from evaltap_service.base.errors import OverBudget
+from evaltap_service.judges import judge_queue, judge_spend
+from evaltap_service.judges.calls import Calls
+from evaltap_service.judges.pacer import Pacer
+from evaltap_service.judges.queue_runner import save_answers
 from evaltap_service.project import Project
-from evaltap_service.store import judge_queue, judge_spend, sources, tables, totals
+from evaltap_service.record import rates, source_states
+from evaltap_service.record.graded import Sample
+from evaltap_service.record.metric_versions import register_metrics
+from evaltap_service.record.tables import kept_exchanges
 from servers.scripted_model import Refuse, Say, against_rudeness
 from support.team import EVALTAP, chats, counts
 
@@ -29,8 +32,8 @@ def test_a_day_with_a_tenfold_peak_uses_the_budget_and_samples_every_hour(judged
     judged.configure(judge={"model": "openai/m", "daily_budget_usd": 2})
     project = Project(load_config(judged.folder / "evaltap.yaml"))
     store, chance = project.open_store(), random.Random(4)
-    id = store.register_metrics(project.metrics.values())["tone"]
-    sources.register(store, "logs")
+    id = register_metrics(store, project.metrics.values())["tone"]
+    source_states.register(store, "logs")
     pacer, calls = Pacer(store, project.settings.judge, {id: "tone"}), Calls(project, store)
     sampled, passes, answers = Counter(), [], {}
     for now in range(MIDNIGHT, MIDNIGHT + 86400, 180):
@@ -42,7 +45,7 @@ def test_a_day_with_a_tenfold_peak_uses_the_budget_and_samples_every_hour(judged
                 passes.append(chance.random() < (0.5 if hour in peak else 0.9))
                 text = {"key": key, "source": "logs", "exchange_id": "", "time": now}
                 row = text | {"kept_from": now, "slices": "{}", "tool": "", "words": ""}
-                connection.execute(sa.insert(tables.kept_exchanges), row | {"conversation": key})
+                connection.execute(sa.insert(kept_exchanges), row | {"conversation": key})
                 answers[key] = passes[-1]
             drawn = [(key, id, Sample("tone", 1, r := chance.random(), r), False) for key in keys]
             judge_queue.enqueue(connection, "logs", drawn, 1, judge_queue.Priority.LIVE)
@@ -62,7 +65,7 @@ def test_a_day_with_a_tenfold_peak_uses_the_budget_and_samples_every_hour(judged
     with store.reading() as connection:
         spent, tally = (
             judge_spend.today(connection, now).dollars,
-            totals.tally_between(connection, ["logs"], id, 0),
+            rates.tally_between(connection, ["logs"], id, 0),
         )
     assert 1.8 <= spent <= 2
     assert min(sampled[hour] for hour in range(24)) >= 10

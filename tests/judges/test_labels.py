@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from playwright.sync_api import expect
 
 from evaltap.spreadsheets import as_cell, as_csv, from_cell, table_in
-from evaltap_service.config.loading import load_config
-from evaltap_service.model import clock
-from evaltap_service.model.clock import DAY
+from evaltap_service.base import clock
+from evaltap_service.base.clock import DAY
+from evaltap_service.base.config.loading import load_config
 from evaltap_service.project import Project
-from evaltap_service.store.pruning import prune
+from evaltap_service.retention.pruning import prune
 from support.team import TONE, chat, chats
 
 pytestmark = pytest.mark.slow

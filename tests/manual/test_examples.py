@@ -9,8 +9,8 @@ import yaml
 
 from docs.reference.generate import pages
 from evaltap.formats.reader import ReadOptions
-from evaltap_service.config.loading import load_config
-from evaltap_service.config.settings import Settings
+from evaltap_service.base.config.loading import load_config
+from evaltap_service.base.config.settings import Settings
 from support.repositories import git
 from support.suites import run_pytest
 from support.team import LOGS, Team, chat, counts

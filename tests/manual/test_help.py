@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from evaltap_service.cli.app import COMMANDS
+from evaltap_service.app.cli import COMMANDS
 
 
 @pytest.mark.parametrize("command", ["", *(name for group in COMMANDS.values() for name in group)])

@@ -18,15 +18,14 @@ from benchmarks.workload import reference
 from evaltap import Exchange, ToolCall, grade
 from evaltap.hashing import digest
 from evaltap.project import ProjectCode
+from evaltap_service.base import clock
+from evaltap_service.discovery.config_edit import with_metrics_module
 from evaltap_service.discovery.features import Features
 from evaltap_service.discovery.holdout import Example, confirmed_rules, split
-from evaltap_service.discovery.naming import name_for
+from evaltap_service.discovery.metric_source import check_definition, name_for
+from evaltap_service.discovery.packed_exchanges import pack
+from evaltap_service.discovery.proposal import Proposal, module_of
 from evaltap_service.discovery.rules import Condition, Rule
-from evaltap_service.discovery.writing import check_definition
-from evaltap_service.model import clock
-from evaltap_service.model.codec import pack
-from evaltap_service.model.proposals import Proposal, module_of
-from evaltap_service.triage.config_edit import with_metrics_module
 from servers.scripted_model import Say, score, transcript
 from support.processes import eventually, free_port, running
 from support.repositories import bare_remote, git

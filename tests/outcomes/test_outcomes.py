@@ -9,7 +9,7 @@ from collections import defaultdict
 import pytest
 
 from benchmarks.workload import METRICS, reference
-from evaltap_service.model import clock
+from evaltap_service.base import clock
 from servers.kafka_log import Log
 from support.team import LOGS, POLITE, ago, chat
 

@@ -3,8 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evaltap import Exchange, ToolCall, yamltext
-from evaltap_service.config.settings import RedactionSettings
-from evaltap_service.triage.redaction import Redactor
+from evaltap_service.base.config.settings import RedactionSettings
+from evaltap_service.triage.redaction.redactor import Redactor
 
 AWKWARD = st.text(st.sampled_from("a0 \n\t\r:#-'\"\\é中🙂\x00\x85\u2028\ufeff"), max_size=20)
 

@@ -3,8 +3,8 @@
 import pytest
 
 from evaltap import Exchange, ToolCall
-from evaltap_service.config.settings import RedactionSettings
-from evaltap_service.triage.redaction import Redactor
+from evaltap_service.base.config.settings import RedactionSettings
+from evaltap_service.triage.redaction.redactor import Redactor
 
 
 def redacted(value):

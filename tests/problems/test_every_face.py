@@ -8,9 +8,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from evaltap_service.model import clock
-from evaltap_service.model.clock import DAY
-from evaltap_service.model.problems import KINDS
+from evaltap_service.base import clock
+from evaltap_service.base.clock import DAY
+from evaltap_service.base.problems import KINDS
 from servers.scripted_model import Refuse, Say, against_rudeness
 from support.conversation import LOGGERS
 from support.developer import AGENT, LENIENT, replying

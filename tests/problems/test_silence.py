@@ -2,8 +2,8 @@
 
 import pytest
 
-from evaltap_service.model import clock
-from evaltap_service.model.clock import DAY, HOUR
+from evaltap_service.base import clock
+from evaltap_service.base.clock import DAY, HOUR
 from support.team import LOGS, POLITE, ago, chat, chats, lines
 
 MONDAY = 4 * DAY

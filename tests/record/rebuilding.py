@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from evaltap.stats import TALLY_FIELDS, Tally
-from evaltap_service.model.rows import Grading
+from evaltap_service.record.rows import Grading
 
 ROWS = """
 SELECT name, time, coalesce(conversation, key), grading

@@ -18,7 +18,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from evaltap_service.model import clock
+from evaltap_service.base import clock
 from record.rebuilding import assert_the_sums_follow_from_the_rows
 from support.team import LOGS, Team, chat, counts
 
@@ -123,7 +123,9 @@ class History(RuleBasedStateMachine):
 
     @invariant()
     def no_counter_falls(self):
-        rows = self.team.sql("SELECT metric, outcome, count FROM verdict_counts")
+        rows = self.team.sql(
+            "SELECT name, measure, count FROM counts WHERE measure LIKE 'verdict %'"
+        )
         before, self.given = self.given, {row[:2]: row[2] for row in rows}
         assert all(self.given[key] >= count for key, count in before.items())
 

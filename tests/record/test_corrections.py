@@ -2,8 +2,8 @@
 
 import pytest
 
-from evaltap_service.model import clock
-from evaltap_service.model.clock import DAY
+from evaltap_service.base import clock
+from evaltap_service.base.clock import DAY
 from record.rebuilding import assert_the_sums_follow_from_the_rows
 from servers.scripted_model import Say, against_rudeness, transcript
 from support.stored import tables_holding

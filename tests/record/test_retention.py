@@ -3,9 +3,9 @@
 import msgspec
 import pytest
 
-from evaltap_service.model import clock
-from evaltap_service.model.clock import DAY
-from evaltap_service.model.rows import Details
+from evaltap_service.base import clock
+from evaltap_service.base.clock import DAY
+from evaltap_service.record.rows import Details
 from support.conversation import ECHO, LOGGERS
 from support.team import LOGS, POLITE, ago, chat, chats, counts, outcomes
 

@@ -3,14 +3,14 @@
 import sqlalchemy as sa
 from alembic import command, config
 
-from evaltap_service.store.engines import engine_for
+from evaltap_service.db.engines import engine_for
 
 
 def copy_to_postgresql(path, url):
     old, new = sa.create_engine(f"sqlite:///{path}"), engine_for(url, path.parent)
     with old.connect() as source, new.begin() as target:
         settings = config.Config(attributes={"connection": target})
-        settings.set_main_option("script_location", "evaltap_service.store:migrations")
+        settings.set_main_option("script_location", "evaltap_service:migrations")
         command.upgrade(settings, source.scalar(sa.text("SELECT * FROM alembic_version")))
         (schema := sa.MetaData()).reflect(target)
         for name, table in schema.tables.items():

@@ -3,19 +3,14 @@
 import inspect
 from importlib import import_module
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from fastapi.testclient import TestClient
 
 from docs.reference.generate import commands, config_sections
-from evaltap_service.reports.series import SERIES
-from evaltap_service.web import (
-    api,
-    audit_api,
-    conversation_routes,
-    discovery_routes,
-    outcome_routes,
-)
+from evaltap_service.health.series import SERIES
 from releases.served import app_of
+from support.team import Team
 
 RELEASES = Path(__file__).parent
 PUBLIC_MODULES = ("evaltap", "evaltap.checks", "evaltap.interop", "evaltap.rubrics")
@@ -42,9 +37,9 @@ def public_names():
     for heading, rows in config_sections().items():
         within = heading.rpartition(" ")[2] + " " if "source" in heading else ""
         yield from (f"config {within}{key}".replace("`", "") for key, *_ in rows)
-    routers = api.router, audit_api.router, conversation_routes.api, discovery_routes.api
-    routes = [route for router in (*routers, outcome_routes.api) for route in router.routes]
-    yield from (f"route {method} {r.path}" for r in routes for method in r.methods)
+    with TemporaryDirectory() as folder:
+        paths = app_of(Team(Path(folder))).openapi()["paths"]
+    yield from (f"route {method.upper()} {path}" for path in paths for method in paths[path])
     yield from (f"series evaltap_{name} {labels}".strip() for name, (labels, _) in SERIES.items())
 
 

@@ -10,7 +10,7 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from evaltap_service.model import clock
+from evaltap_service.base import clock
 from releases.promises import RELEASES, lasting_answers, lasting_answers_on_outcomes, public_names
 from releases.served import app_of, served_answers
 from servers.scripted_model import ScriptedModel, in_background

@@ -6,13 +6,12 @@ import re
 from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 
-from evaltap_service.config.loading import load_config
+from evaltap_service.app.web import create_app
+from evaltap_service.base.config.loading import load_config
+from evaltap_service.health.collector import Process
 from evaltap_service.project import Project
-from evaltap_service.reports.collector import Process
-from evaltap_service.triage.decisions import Triage
-from evaltap_service.web.access import Access
-from evaltap_service.web.app import create_app
-from evaltap_service.web.site import Site
+from evaltap_service.shell.access import Access
+from evaltap_service.triage.actions import Triage
 
 PAGES = (
     "/",
@@ -28,8 +27,8 @@ PAGES = (
 
 def app_of(team):
     project = Project(load_config(team.folder))
-    site = Site(project, store := project.open_store(), Triage(project, store))
-    return create_app(site, Access(project, "127.0.0.1"), Process(""))
+    store, access = project.open_store(), Access(project, "127.0.0.1")
+    return create_app(project, store, Triage(project, store), access, Process(""))
 
 
 def served_answers(app):

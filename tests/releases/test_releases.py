@@ -11,8 +11,8 @@ from unittest.mock import patch
 
 import pytest
 
-from evaltap_service.model import clock
-from evaltap_service.store.schema import REVISION
+from evaltap_service.base import clock
+from evaltap_service.db.schema import REVISION
 from releases.copying import copy_to_postgresql
 from releases.promises import RELEASES, lasting_answers, lasting_answers_on_outcomes, public_names
 from releases.served import app_of, served_answers
@@ -20,7 +20,7 @@ from support.team import counts
 
 KILLED_UPGRADE = """
 import itertools, os, pathlib, sys, sqlalchemy
-from evaltap_service.store.database import Store
+from evaltap_service.db.store import Store
 
 writes = itertools.count(1)
 

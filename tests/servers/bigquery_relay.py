@@ -15,8 +15,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx
 from google.cloud import bigquery
 
-from evaltap_service.model import clock
-from evaltap_service.model.clock import DAY, HOUR
+from evaltap_service.base import clock
+from evaltap_service.base.clock import DAY, HOUR
 from servers.bigquery_emulator import PROJECT
 from servers.scripted_model import in_background
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from evaltap_service.model.activity import MAX_TOOLS
+from evaltap_service.record.activity import MAX_TOOLS
 from support.team import ago, chat, chats
 
 PAGES = ("/", "/inbox", "/audit", "/digests", "/history", "/releases", "/drift", "/api/status")

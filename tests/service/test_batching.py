@@ -1,7 +1,7 @@
 """How many batches go into one transaction."""
 
-from evaltap_service.ingest.batching import MOST_BYTES, in_transactions
-from evaltap_service.model.tasks import Result
+from evaltap_service.ingest.transactions import MOST_BYTES, in_transactions
+from evaltap_service.workers.tasks import Result
 
 
 def test_the_first_batch_goes_alone_and_no_transaction_holds_much_text():

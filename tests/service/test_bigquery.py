@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 import requests
 
-from evaltap_service.config.sources import BigQuerySource
+from evaltap_service.base.config.sources import BigQuerySource
 from evaltap_service.sources.base import NoBookmarks, Range
 from evaltap_service.sources.bigquery import Table
 from support.processes import free_port

@@ -5,8 +5,8 @@ import uuid
 
 import pytest
 
-from evaltap_service.model import clock
-from evaltap_service.model.clock import DAY, HOUR
+from evaltap_service.base import clock
+from evaltap_service.base.clock import DAY, HOUR
 from servers.bigquery_relay import GIB, MIB, at_noon
 from support.team import ago, chat, outcomes
 

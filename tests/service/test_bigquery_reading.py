@@ -6,8 +6,8 @@ from datetime import timedelta
 import pytest
 
 from evaltap.hashing import digest
-from evaltap_service.model import clock
-from evaltap_service.model.clock import DAY, HOUR
+from evaltap_service.base import clock
+from evaltap_service.base.clock import DAY, HOUR
 from evaltap_service.sources.bigquery import scan
 from servers.bigquery_relay import at_noon
 from support.team import ago, chat, chats, outcomes

@@ -6,7 +6,7 @@ from itertools import product
 import pytest
 from google.cloud import bigquery
 
-from evaltap_service.config.sources import BigQuerySource
+from evaltap_service.base.config.sources import BigQuerySource
 from evaltap_service.sources.bigquery.sql import Queries
 
 NAME, WILDCARD = "p-test.logs.chats", "p-test.logs.chats_*"

@@ -6,9 +6,10 @@ import random
 
 import pytest
 
-from evaltap_service.model import clock
-from evaltap_service.sources import file_formats, files
-from evaltap_service.sources.file_kinds import container_lines
+from evaltap_service.base import clock
+from evaltap_service.sources import container_output as container_lines
+from evaltap_service.sources.files import source as files
+from evaltap_service.sources.files.kinds import registry as file_formats
 from support.container_logs import cri, docker, printed
 from support.lanes import Lane
 from support.reading import previewed

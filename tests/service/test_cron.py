@@ -2,8 +2,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from evaltap_service.config.times import longest_gap, runs_per_month, trigger
-from evaltap_service.model.clock import DAY, HOUR
+from evaltap_service.base.clock import DAY, HOUR
+from evaltap_service.base.config.times import longest_gap, runs_per_month, trigger
 from support.team import LOGS
 
 

@@ -7,11 +7,13 @@ import socket
 
 import pytest
 
-from evaltap_service.config.loading import load_config
+from evaltap_service.base import clock
+from evaltap_service.base.config.loading import load_config
 from evaltap_service.ingest.monitor import Monitor
-from evaltap_service.model import clock
 from evaltap_service.project import Project
-from evaltap_service.sources import file_content, file_matching, files
+from evaltap_service.sources.files import content as file_content
+from evaltap_service.sources.files import log_matching as file_matching
+from evaltap_service.sources.files import source as files
 from support.logrotate import RotatedLog
 from support.team import LOGS, POLITE, ago, chat, counts, lines, outcomes
 

@@ -8,9 +8,9 @@ from unittest.mock import Mock
 
 import pytest
 
-from evaltap_service.config.sources.kafka import OAuth
-from evaltap_service.model import clock
-from evaltap_service.sources.kafka_oauth import ClientCredentials
+from evaltap_service.base import clock
+from evaltap_service.base.config.sources.kafka import OAuth
+from evaltap_service.sources.kafka.oauth import ClientCredentials
 from servers.kafka_fixtures import IMPATIENT, failure
 from support.team import chat, outcomes
 

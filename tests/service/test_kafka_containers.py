@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from evaltap_service.model import clock
-from evaltap_service.sources import kafka_client
+from evaltap_service.base import clock
+from evaltap_service.sources.kafka import client as kafka_client
 from servers.kafka_fixtures import problems
 from servers.kafka_log import Log
 from support.container_logs import cri, docker, printed

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from evaltap_service.model import clock
+from evaltap_service.base import clock
 from servers.kafka_fixtures import IMPATIENT, failure, problems
 from servers.kafka_log import Log
 from support.processes import eventually, free_port

@@ -13,9 +13,9 @@ import fastavro
 import pytest
 
 from evaltap.errors import EvaltapError
-from evaltap_service.config.sources import KafkaSource
-from evaltap_service.model.errors import Unavailable
-from evaltap_service.sources.kafka_values import Values
+from evaltap_service.base.config.sources import KafkaSource
+from evaltap_service.base.errors import Unavailable
+from evaltap_service.sources.kafka.values import Values
 from servers.kafka_fixtures import failure, problems
 from servers.scripted_http import ScriptedHttp
 from servers.scripted_model import in_background

@@ -10,9 +10,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from evaltap.formats.reader import ReadOptions
+from evaltap_service.base import clock
 from evaltap_service.ingest.log_files import batches
-from evaltap_service.model import clock
-from evaltap_service.sources import files
+from evaltap_service.sources.files import source as files
 from support.lanes import Lane
 from support.reading import previewed, tools
 from support.team import LOGS

@@ -12,9 +12,11 @@ from itertools import islice
 
 import pytest
 
-from evaltap_service.config.sources import FileSource
-from evaltap_service.model.records import Range
-from evaltap_service.sources import file_content, file_matching, files
+from evaltap_service.base.config.sources import FileSource
+from evaltap_service.sources.files import content as file_content
+from evaltap_service.sources.files import log_matching as file_matching
+from evaltap_service.sources.files import source as files
+from evaltap_service.sources.records import Range
 from support.logrotate import RotatedLog
 from support.team import LOGS, POLITE, counts, outcomes
 

@@ -1,9 +1,9 @@
 import pytest
 from playwright.sync_api import expect
 
-from evaltap_service.model import clock
-from evaltap_service.web import wrong_tokens
-from evaltap_service.web.wrong_tokens import FREE_TRIES, LONGEST_WAIT, WrongTokens
+from evaltap_service.base import clock
+from evaltap_service.shell import wrong_tokens
+from evaltap_service.shell.wrong_tokens import FREE_TRIES, LONGEST_WAIT, WrongTokens
 from support.team import chat, chats
 
 TOKEN = "a-long-enough-token"

@@ -5,12 +5,16 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from evaltap_service.config.settings import Retention
-from evaltap_service.model import clock
-from evaltap_service.model.clock import DAY
-from evaltap_service.store import pruning, schema, tables
-from evaltap_service.store.database import Store, recall, remember
-from evaltap_service.store.engines import engine_for
+from evaltap_service.base import clock
+from evaltap_service.base.clock import DAY
+from evaltap_service.base.config.settings import Retention
+from evaltap_service.db import schema
+from evaltap_service.db.engines import engine_for
+from evaltap_service.db.features import all_tables
+from evaltap_service.db.queries import recall, remember
+from evaltap_service.db.store import Store
+from evaltap_service.db.tables import meta
+from evaltap_service.retention import pruning
 from support.conversation import ECHO, LOGGERS
 from support.stored import copies_of, tables_holding
 from support.team import LOGS, POLITE, ago, chat, chats, counts, outcomes
@@ -46,13 +50,13 @@ def test_a_new_store_is_what_the_migrations_build(team):
         schema.migrate(connection)
         context = MigrationContext.configure(connection, opts={"include_name": is_described})
         assert context.get_current_revision() == schema.REVISION
-        assert compare_metadata(context, tables.metadata) == []
-        migrated, noted = layout(connection), connection.scalars(sa.select(tables.meta)).all()
+        assert compare_metadata(context, all_tables()) == []
+        migrated, noted = layout(connection), connection.scalars(sa.select(meta)).all()
     engine.dispose()
     with store_of(team).reading() as connection:
         assert schema.revision(connection) == schema.REVISION
         assert layout(connection) == migrated
-        assert connection.scalars(sa.select(tables.meta)).all() == noted == ["id"]
+        assert connection.scalars(sa.select(meta)).all() == noted == ["id"]
 
 
 def test_a_store_from_a_newer_evaltap_is_refused(team):

@@ -8,9 +8,10 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from evaltap_service.model import clock
-from evaltap_service.model.tasks import GradedExchange, Plan, Result
+from evaltap_service.base import clock
+from evaltap_service.record.graded import GradedExchange
 from evaltap_service.workers.circuit_breaker import CircuitBreaker
+from evaltap_service.workers.tasks import Plan, Result
 from support.developer import develop, replying
 from support.processes import eventually
 from support.team import EVALTAP, LOGS, chat, counts

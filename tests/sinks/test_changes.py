@@ -5,12 +5,11 @@ import threading
 import psycopg
 import pytest
 
-from evaltap_service.model import clock
-from evaltap_service.model.clock import DAY, HOUR
-from evaltap_service.model.errors import Unavailable
-from evaltap_service.sinks import delivery
-from evaltap_service.store import sinks, verdict_lines
-from evaltap_service.store.database import Store
+from evaltap_service.base import clock
+from evaltap_service.base.clock import DAY, HOUR
+from evaltap_service.base.errors import Unavailable
+from evaltap_service.db.store import Store
+from evaltap_service.sinks import backlog, delivery, verdict_lines
 from support.processes import eventually
 from support.team import POLITE, TONE, chat, chats
 
@@ -159,9 +158,9 @@ def test_a_delivery_waits_for_a_lower_number_that_is_not_committed_yet(team):
     store, seen = Store(team.postgresql, team.folder), []
 
     def read():
-        until = sinks.horizon(store)
+        until = backlog.horizon(store)
         with store.reading() as connection:
-            seen.extend(sinks.next_page(connection, "out", until).lines)
+            seen.extend(backlog.next_page(connection, "out", until).lines)
 
     with psycopg.connect(team.postgresql) as slow:
         slow.execute("SELECT pg_advisory_xact_lock(hashtext('logs'))")

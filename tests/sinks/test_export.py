@@ -6,7 +6,7 @@ import json
 import pyarrow.parquet
 import pytest
 
-from evaltap_service.store import verdict_lines
+from evaltap_service.sinks import verdict_lines
 from support.team import ago, chat, chats
 
 ECHO = """

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 from kafka import KafkaConsumer, TopicPartition
 
-from evaltap_service.config.sinks import KafkaSink
-from evaltap_service.model.errors import Unavailable
+from evaltap_service.base.config.sinks import KafkaSink
+from evaltap_service.base.errors import Unavailable
 from evaltap_service.sinks import bigquery, kafka
 from servers.relay import Relay
 from servers.scripted_model import in_background

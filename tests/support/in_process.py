@@ -12,9 +12,8 @@ from unittest.mock import patch
 
 import sqlalchemy as sa
 
-from evaltap_service.app import schedule, server
-from evaltap_service.cli import app
-from evaltap_service.config.loading import load_config
+from evaltap_service.app import cli, schedule, server
+from evaltap_service.base.config.loading import load_config
 from evaltap_service.ingest.monitor import Monitor
 from evaltap_service.project import Project
 from evaltap_service.workers import supervised
@@ -72,7 +71,7 @@ def run(arguments, folder, environment, input):
         _closing_stores(),
     ):
         try:
-            app.run()
+            cli.run()
         except SystemExit as exit:
             code = exit.code or 0
     return subprocess.CompletedProcess(arguments, code, out.getvalue(), err.getvalue())

@@ -3,9 +3,9 @@
 import json
 from itertools import islice
 
-from evaltap_service.config.sources import FileSource
-from evaltap_service.model.records import Range
-from evaltap_service.sources.files import Files
+from evaltap_service.base.config.sources import FileSource
+from evaltap_service.sources.files.source import Files
+from evaltap_service.sources.records import Range
 
 
 class Lane:

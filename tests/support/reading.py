@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 from evaltap.formats.reader import ReadOptions
 from evaltap_service.ingest.pipeline import Pipeline
 from evaltap_service.ingest.plans import turn_plan
+from evaltap_service.ingest.scratch_shelf import Scratch
 from evaltap_service.ingest.storage import Storage
-from evaltap_service.model.records import Batch, RawRecord
-from evaltap_service.store.scratch import Scratch
+from evaltap_service.sources.records import Batch, RawRecord
 from evaltap_service.workers.process import Worker
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 import msgspec
 import zstandard
 
-from evaltap_service.store import tables
+from evaltap_service.db.features import all_tables
 
 
 def opened(value):
@@ -27,7 +27,7 @@ def tables_holding(team, text):
     """The tables that have the text in any column."""
     return {
         name
-        for name in tables.metadata.tables
+        for name in all_tables().tables
         if any(text.encode() in each for each in opened(team.sql(f'SELECT * FROM "{name}"')))
     }
 

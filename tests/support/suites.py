@@ -7,7 +7,7 @@ import sys
 
 def run_pytest(team, *arguments, code=0):
     """The plugin is loaded by its module alone, so it need not be installed."""
-    plugin = "evaltap_service.pytest_plugin.hooks"
+    plugin = "evaltap_service.release.pytest_plugin.hooks"
     result = subprocess.run(
         [sys.executable, "-m", "pytest", "-p", plugin, *arguments],
         cwd=team.folder,

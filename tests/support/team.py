@@ -17,7 +17,7 @@ import psycopg
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from evaltap_service.model import clock
+from evaltap_service.base import clock
 from support import in_process
 from support.processes import free_port, running
 

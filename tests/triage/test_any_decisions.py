@@ -11,14 +11,15 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 
 from evaltap import EvaltapError
 from evaltap.golden.cases import read_cases
-from evaltap_service.config.loading import load_config
+from evaltap_service.base.config.loading import load_config
+from evaltap_service.base.errors import Changed
 from evaltap_service.ingest.monitor import Monitor
-from evaltap_service.model.errors import Changed
 from evaltap_service.project import Project
-from evaltap_service.store import candidates, inbox, themes
-from evaltap_service.triage.decisions import Seen, Triage
-from evaltap_service.triage.erasing import erase
-from evaltap_service.triage.grouping import group_failures
+from evaltap_service.retention.erasure import erase
+from evaltap_service.triage import candidates, inbox
+from evaltap_service.triage.actions import Seen, Triage
+from evaltap_service.triage.themes import stored_themes as themes
+from evaltap_service.triage.themes.assignment import group_failures
 from support.team import Team, chat
 
 METRICS = """

@@ -5,13 +5,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from evaltap_service.app import digest_schedule
-from evaltap_service.app.digest_schedule import make_if_due, send_waiting
-from evaltap_service.config.loading import load_config
-from evaltap_service.model import clock
-from evaltap_service.model.clock import HOUR
+from evaltap_service.base import clock
+from evaltap_service.base.clock import HOUR
+from evaltap_service.base.config.loading import load_config
+from evaltap_service.health.digest import delivery as digest_schedule
+from evaltap_service.health.digest.delivery import make_if_due, send_waiting
 from evaltap_service.project import Project
-from evaltap_service.triage.drafts import Drafts
+from evaltap_service.triage.case_drafts import Drafts
 from servers.scripted_model import in_background
 from support.planted import regression
 from support.processes import eventually

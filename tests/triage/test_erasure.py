@@ -2,7 +2,7 @@
 
 import pytest
 
-from evaltap_service.model import clock
+from evaltap_service.base import clock
 from support.conversation import LOGGERS
 from support.stored import tables_holding
 from support.team import LOGS, POLITE, chat, chats, counts

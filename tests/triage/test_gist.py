@@ -1,7 +1,7 @@
 import pytest
 
 from evaltap.exchange import Exchange
-from evaltap_service.model.gist import gist_of
+from evaltap_service.record.gist import gist_of
 
 
 @pytest.mark.parametrize(

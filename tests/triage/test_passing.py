@@ -3,7 +3,7 @@
 import pytest
 
 from evaltap.golden.cases import read_cases
-from evaltap_service.model import clock
+from evaltap_service.base import clock
 from support.stored import copies_of, tables_holding
 from support.team import ago, chat
 
@@ -98,4 +98,4 @@ def test_erasure_and_retention_apply(team):
     assert len(kept(team)) == 1
     clock.advance(31 * clock.DAY)
     team.run("sweep")
-    assert tables_holding(team, "look") == {"activity", "exchanges"} and not kept(team)
+    assert tables_holding(team, "look") == {"counts", "exchanges"} and not kept(team)

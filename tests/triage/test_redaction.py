@@ -8,11 +8,11 @@ import pytest
 
 from evaltap import Exchange, ToolCall
 from evaltap.personal_data import find_personal_data
-from evaltap_service.config.loading import load_config
-from evaltap_service.config.settings import RedactionSettings
+from evaltap_service.base.config.loading import load_config
+from evaltap_service.base.config.settings import RedactionSettings
 from evaltap_service.project import Project
-from evaltap_service.triage.decisions import Triage
-from evaltap_service.triage.redaction import Redactor
+from evaltap_service.triage.actions import Triage
+from evaltap_service.triage.redaction.redactor import Redactor
 from support.processes import provided
 from support.team import LOGS, chat
 

@@ -1,6 +1,6 @@
 import pytest
 
-from evaltap_service.triage.templates import kinds, template
+from evaltap_service.triage.themes.reason_templates import kinds, template
 
 
 @pytest.mark.parametrize(

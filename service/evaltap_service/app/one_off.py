@@ -1,21 +1,23 @@
 """Do once what a running service does on its schedule. Failures are returned, so the rest goes on."""
 
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 from evaltap.errors import EvaltapError
-from evaltap_service.app.outcomes import Outcomes
-from evaltap_service.config.sources import SourceConfig
+from evaltap_service.app.chores import Chore, chores_after_reading
+from evaltap_service.base.config.sources import SourceConfig
+from evaltap_service.base.errors import OverBudget, Unavailable
+from evaltap_service.db.leases import trying_lease
 from evaltap_service.drift.alarms import Drift
-from evaltap_service.ingest.edited_checks import EditedChecks
+from evaltap_service.drift.edited_checks import EditedChecks
+from evaltap_service.health.status import current_report
+from evaltap_service.ingest.accounts import describe_examples
 from evaltap_service.ingest.monitor import Monitor
-from evaltap_service.judging.queue_runner import JudgeRunner
-from evaltap_service.model.accounts import describe_examples
-from evaltap_service.model.errors import OverBudget, Unavailable
-from evaltap_service.model.records import unreadable
-from evaltap_service.reports.status import current_report
-from evaltap_service.sinks.delivery import deliver_to_all
+from evaltap_service.judges.queue_runner import JudgeRunner
+from evaltap_service.outcomes.jobs import Outcomes
+from evaltap_service.sources.records import unreadable
 
 Say = Callable[[str], None]
 
@@ -71,11 +73,39 @@ def finish(monitor: Monitor, patience: float, progress: Say, note: Say) -> list[
             failures.append(
                 Unavailable(f"{cause}, so its work stays in the queue for the next sweep")
             )
+    return failures + _do_chores(monitor, progress, note)
+
+
+def _do_chores(monitor: Monitor, progress: Say, note: Say) -> list[Exception]:
+    """Side by side where the order is free, so that a sink that is down keeps no other waiting."""
+    is_over = threading.Event()
+
+    def detect_drift() -> None:
+        monitor.pool.stop_idle_workers()  # to make room for the detectors' libraries
+        Drift(monitor.project, monitor.store).update()
+
+    def attempt(chore: Chore) -> Exception | None:
+        progress(chore.name)
+        lease = trying_lease(monitor.store, chore.name) if chore.sink else nullcontext(True)
+        try:
+            with lease as is_ours:
+                said = (
+                    chore.run() if is_ours else f"{chore.sink}: another process is delivering to it"
+                )
+        except (EvaltapError, Unavailable) as error:
+            return error
+        if said:
+            note(said)
+        return None
+
+    failures: list[Exception] = []
+    threads = ThreadPoolExecutor()
     with closing(Outcomes(monitor)) as outcomes:
-        progress("joining outcomes")
-        failures += outcomes.catch_up()
-    monitor.pool.stop_idle_workers()
-    Drift(monitor.project, monitor.store).update()
-    failures += deliver_to_all(monitor.project, monitor.store, note)
-    monitor.prune()
+        try:
+            for chores in chores_after_reading(monitor, outcomes, detect_drift, is_over.is_set):
+                each = threads.map if len(chores) > 1 else map
+                failures += filter(None, each(attempt, chores))
+        finally:
+            is_over.set()  # after Ctrl-C, this is what stops the deliveries
+            threads.shutdown(wait=False)
     return failures

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -13,30 +13,31 @@ from apscheduler.schedulers.background import BackgroundScheduler
 
 from evaltap.errors import EvaltapError
 from evaltap.hashing import digest
-from evaltap_service.app.digest_schedule import make_if_due, send_waiting
-from evaltap_service.app.outcomes import Outcomes
-from evaltap_service.config.sinks import SinkConfig
-from evaltap_service.config.sources import SourceConfig
-from evaltap_service.config.times import longest_gap, trigger
+from evaltap_service.app.chores import DRIFT_DETECTION, Chore, chores_after_reading
+from evaltap_service.audit.judge_audit import audits
+from evaltap_service.base import clock
+from evaltap_service.base.clock import HOUR
+from evaltap_service.base.config.sources import SourceConfig
+from evaltap_service.base.config.times import longest_gap, trigger
+from evaltap_service.base.errors import OverBudget, Stopped, Unavailable
+from evaltap_service.conversations.search_index import index_some_conversations
+from evaltap_service.db.leases import JobLocks
+from evaltap_service.discovery import stored_proposals
+from evaltap_service.discovery.actions import discover
 from evaltap_service.drift.alarms import Drift
-from evaltap_service.ingest.edited_checks import EditedChecks
+from evaltap_service.drift.edited_checks import EditedChecks
+from evaltap_service.drift.stored_alarms import Series
+from evaltap_service.health.digest.delivery import make_if_due, send_waiting
+from evaltap_service.health.status import report_with_problems
 from evaltap_service.ingest.monitor import Monitor
-from evaltap_service.ingest.outcome_reading import OutcomeReader
-from evaltap_service.judging.audit import audits
-from evaltap_service.judging.queue_runner import JudgeRunner
-from evaltap_service.model import clock
-from evaltap_service.model.clock import HOUR
-from evaltap_service.model.errors import OverBudget, Stopped, Unavailable
-from evaltap_service.model.records import unreadable
-from evaltap_service.reports.discoveries import discover
-from evaltap_service.reports.status import report_with_problems
-from evaltap_service.sinks.delivery import deliver, job_name
-from evaltap_service.store import judge_queue, proposals
-from evaltap_service.store.drift import Series
-from evaltap_service.store.job_locks import JobLocks
-from evaltap_service.triage.decisions import Triage
-from evaltap_service.triage.grouping import group_failures
-from evaltap_service.triage.indexing import index_some_candidates, index_some_conversations
+from evaltap_service.judges import judge_queue
+from evaltap_service.judges.queue_runner import JudgeRunner
+from evaltap_service.outcomes.jobs import Outcomes
+from evaltap_service.record.metric_versions import ids_of_metrics
+from evaltap_service.sources.records import unreadable
+from evaltap_service.triage.actions import Triage
+from evaltap_service.triage.search import index_some_candidates
+from evaltap_service.triage.themes.assignment import group_failures
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +45,7 @@ STOP_SECONDS = 4
 _SETTLING_SECONDS = 300
 _LONGEST_WAIT_SECONDS = 3600
 """Of a digest, for the sweeps and judges to catch up."""
-_FOR_OWN_VERSIONS = ("drift detection", "regrading")
+_FOR_OWN_VERSIONS = (DRIFT_DETECTION, "regrading")
 """Chores that a replica with other versions of the metrics cannot do for us."""
 
 
@@ -57,7 +58,7 @@ class Schedule:
         """`failing_sources` is kept up to date for the caller."""
         self._monitor, self._triage, self._failing = monitor, triage, failing_sources
         self._job_locks = JobLocks(monitor.store)
-        self._edits, self._outcomes = EditedChecks(monitor), Outcomes(monitor)
+        self._edits, self._outcomes = EditedChecks(monitor), Outcomes(monitor, patiently=True)
         self._to_backfill = set(self._edits.pending)
         """The sources whose edited checks have not had a first try."""
         self._swept: set[str] = set()
@@ -90,32 +91,13 @@ class Schedule:
             if config.name in self._edits.pending:
                 arguments = ["backfilling", partial(self._backfill_edits, config)]
                 self._scheduler.add_job(self._chore, trigger("1h"), arguments, next_run_time=now)
-        for reader in self._outcomes.readers:
-            name, read = f"reading {reader.config.name}", partial(self._read_outcomes, reader)
+        metrics = self._monitor.project.metrics.values()
+        versions = digest("versions", *(metric.version for metric in metrics)).hex()[:8]
+        for name, every, run, is_shared, _ in self._chores():
+            job = f"{name} {versions}" if name in _FOR_OWN_VERSIONS else name
+            work = partial(self._job_locks.run_once_a_period, job, run) if is_shared else run
             self._scheduler.add_job(
-                self._chore, trigger(reader.config.every), [name, read], next_run_time=now
-            )
-        settings = self._monitor.project.settings
-        chores: dict[str, tuple[Callable[[], object], str]] = {
-            "drift detection": (self._watch_for_drift, settings.drift.every),
-            "joining outcomes": (self._outcomes.join, "10s"),
-            "rereading": (partial(self._outcomes.reread, patiently=True), "10s"),
-            "discovery": (self._discover, "10m"),
-            "pruning": (self._monitor.prune, "1h"),
-            "regrading": (self._regrade, "10m"),
-            "grouping": (self._group, "15s"),
-            "indexing": (self._index, "15s"),
-            "pushing cases": (self._push, "1m"),
-            "the digest": (self._digest, "5s"),
-        }
-        for sink in settings.sinks:
-            chores[job_name(sink)] = partial(self._deliver, sink), sink.every
-        versions = digest("versions", *(m.version for m in self._monitor.project.metrics.values()))
-        for name, (chore, every) in chores.items():
-            job = f"{name} {versions.hex()[:8]}" if name in _FOR_OWN_VERSIONS else name
-            shared = partial(self._job_locks.run_once_a_period, job, chore)
-            self._scheduler.add_job(
-                self._chore, trigger(every), [name, shared], id=name, next_run_time=now
+                self._chore, trigger(every), [name, work], id=name, next_run_time=now
             )
         self._scheduler.start()
         self._judging.start()
@@ -132,6 +114,19 @@ class Schedule:
                 self._judges.close(STOP_SECONDS)
         return stopped and not self._busy
 
+    def _chores(self) -> Iterator[Chore]:
+        for chores in chores_after_reading(
+            self._monitor, self._outcomes, self._watch_for_drift, self._stop.is_set
+        ):
+            yield from chores
+        # Without a service, each of these is done by the command that needs it.
+        yield Chore("discovery", "10m", self._discover)
+        yield Chore("regrading", "10m", self._regrade)
+        yield Chore("grouping", "15s", self._group)
+        yield Chore("indexing", "15s", self._index)
+        yield Chore("pushing cases", "1m", self._push)
+        yield Chore("the digest", "5s", self._digest)
+
     def _chore(self, name: str, chore: Callable[[], object]) -> None:
         self._busy.add(name)
         try:
@@ -145,23 +140,17 @@ class Schedule:
 
     def _watch_for_drift(self) -> None:
         project, store = self._monitor.project, self._monitor.store
-        ids, pending = store.metric_ids(project.metrics.values()), self._edits.pending.copy()
+        ids, pending = ids_of_metrics(store, project.metrics.values()), self._edits.pending.copy()
         waiting = {
             Series(s, ids[m.name]) for s in pending.keys() & self._to_backfill for m in pending[s]
         }
         Drift(project, store).update(swept_only=True, skip=waiting)
 
-    def _read_outcomes(self, reader: OutcomeReader) -> None:
-        if reader.config.kind == "bigquery":  # a query costs money
-            self._job_locks.run_once_a_period(f"sweep {reader.config.name}", reader.read)
-        else:
-            reader.read()
-
     def _discover(self) -> None:
         """Not in the first minutes, which belong to the sweeps that it needs."""
         project, store, now = self._monitor.project, self._monitor.store, clock.now()
         with store.reading() as connection:
-            look = proposals.latest_look(connection)
+            look = stored_proposals.latest_look(connection)
         every, is_settled = (
             project.settings.discovery.every,
             now - self._started > _SETTLING_SECONDS,
@@ -180,9 +169,6 @@ class Schedule:
     def _push(self) -> None:
         if error := self._triage.delivery.push():
             raise Unavailable(error)
-
-    def _deliver(self, sink: SinkConfig) -> None:
-        deliver(self._monitor.project, self._monitor.store, sink, self._stop.is_set)
 
     def _digest(self) -> None:
         project, store = self._monitor.project, self._monitor.store
@@ -244,7 +230,7 @@ class Schedule:
         if config.name not in self._swept:
             self._swept.add(config.name)
             # The first sweep brings the history that gives each metric its baseline.
-            self._chore("drift detection", self._watch_for_drift)
+            self._chore(DRIFT_DETECTION, self._watch_for_drift)
             with suppress(JobLookupError):  # the scheduler has been shut down
                 self._scheduler.modify_job("grouping", next_run_time=_at_once())
         if cause := unreadable(swept.problems):

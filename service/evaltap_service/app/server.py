@@ -12,15 +12,14 @@ from starlette.types import Receive, Scope, Send
 
 from evaltap.errors import EvaltapError
 from evaltap_service.app.schedule import Schedule
-from evaltap_service.config.loading import load_config
+from evaltap_service.app.web import create_app
+from evaltap_service.base.config.loading import load_config
+from evaltap_service.base.errors import Unavailable
+from evaltap_service.health.collector import Process
 from evaltap_service.ingest.monitor import Monitor
-from evaltap_service.model.errors import Unavailable
 from evaltap_service.project import Project
-from evaltap_service.reports.collector import Process
-from evaltap_service.triage.decisions import Triage
-from evaltap_service.web.access import Access, is_loopback
-from evaltap_service.web.app import create_app
-from evaltap_service.web.site import Site
+from evaltap_service.shell.access import Access, is_loopback
+from evaltap_service.triage.actions import Triage
 
 log = logging.getLogger(__name__)
 
@@ -49,8 +48,7 @@ class _Generation:
         access = Access(monitor.project, host)
         self._store, self._triage = monitor.store, Triage(monitor.project, monitor.store)
         self.schedule = Schedule(monitor, self._triage, process.failing_sources)
-        site = Site(monitor.project, monitor.store, self._triage, process.failing_sources)
-        self.app = create_app(site, access, process)
+        self.app = create_app(monitor.project, monitor.store, self._triage, access, process)
 
     def stop(self) -> bool:
         stopped = self.schedule.stop()

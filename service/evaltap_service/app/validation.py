@@ -12,16 +12,16 @@ from evaltap.golden.cases import read_golden_set
 from evaltap.judging.definition import Judge
 from evaltap.judging.pricing import ASSUMED
 from evaltap.versioning.fingerprint import reads_attribute
-from evaltap_service.config.sinks import SinkConfig
-from evaltap_service.config.sources import SourceConfig
-from evaltap_service.config.sources.outcomes import OutcomeSource
-from evaltap_service.ingest.outcome_records import read_outcome
+from evaltap_service.base.config.sinks import SinkConfig
+from evaltap_service.base.config.sources import SourceConfig
+from evaltap_service.base.config.sources.outcomes import OutcomeSource
+from evaltap_service.base.wording import counted
 from evaltap_service.ingest.plans import turn_plan
-from evaltap_service.model.records import Range
-from evaltap_service.model.wording import counted
+from evaltap_service.outcomes.outcome_records import read_outcome
 from evaltap_service.project import Project
 from evaltap_service.sinks.registry import open_sink
 from evaltap_service.sources.base import NoBookmarks
+from evaltap_service.sources.records import Range
 
 
 def checks(project: Project, offline: bool) -> Iterator[tuple[str, Callable[[], str]]]:

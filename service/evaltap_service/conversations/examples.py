@@ -11,8 +11,8 @@ from itertools import accumulate
 import msgspec
 from msgspec import Struct, field
 
-from evaltap_service.conversations.keys import chained
-from evaltap_service.conversations.logged import LoggedTurn
+from evaltap_service.conversations.logged_turn import LoggedTurn
+from evaltap_service.record.keys import chained
 
 _WINDOW = 200
 """The records that are compared at a time."""

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct, field
 
 from evaltap.messages import Message
-from evaltap_service.conversations.keys import Said, hash_of
+from evaltap_service.record.keys import Said, hash_of
 
 MAX_TURNS = 10_000
 MAX_BYTES = 64 * 1024 * 1024

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from evaltap.stats import Z95, Estimate, weighted_share
-from evaltap_service.model.proposals import Evidence
+from evaltap_service.discovery.proposal import Evidence
 
 # These two add up to the chance that a look proposes anything when outcomes are pure noise.
 ALPHA_OF_RULES = 0.04

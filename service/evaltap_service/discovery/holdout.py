@@ -10,10 +10,10 @@ from evaltap.hashing import unit_hash
 from evaltap.timeline import Timeline
 from evaltap_service.discovery.evidence import ALPHA_OF_RULES, HELD_OUT, exact_p_value, measured
 from evaltap_service.discovery.likelihood import Finding
+from evaltap_service.discovery.packed_exchanges import unpack
+from evaltap_service.discovery.proposal import Evidence
 from evaltap_service.discovery.rules import Condition, Rule
 from evaltap_service.discovery.search import Search
-from evaltap_service.model.codec import unpack
-from evaltap_service.model.proposals import Evidence
 
 
 class Example(NamedTuple):

@@ -14,12 +14,12 @@ from evaltap.judging.model import ModelError
 from evaltap.judging.pricing import USUAL_ANSWER_TOKENS, most_tokens, usual_tokens
 from evaltap.judging.prompt import Part, Question, marked, turn_parts
 from evaltap.timeline import words
+from evaltap_service.base.wording import counted, dollars, one_line
 from evaltap_service.discovery.evidence import ALPHA_OF_JUDGES, exact_p_value, measured
 from evaltap_service.discovery.holdout import Example, split
-from evaltap_service.judging.run_budget import RunBudget
-from evaltap_service.judging.sampled_runner import SampledRunner
-from evaltap_service.model.proposals import Evidence
-from evaltap_service.model.wording import counted, dollars, one_line
+from evaltap_service.discovery.proposal import Evidence
+from evaltap_service.judges.run_budget import RunBudget
+from evaltap_service.judges.sampled_runner import SampledRunner
 from evaltap_service.project import Project
 
 _INSTRUCTIONS = """\

@@ -8,14 +8,22 @@ from evaltap.drift.alarm import Alarm
 from evaltap.drift.history import MEMORY_DAYS
 from evaltap.drift.signals import Rules
 from evaltap.errors import EvaltapError
-from evaltap_service.config.sources import SourceConfig
+from evaltap_service.base.clock import DAY
+from evaltap_service.base.config.sources import SourceConfig
+from evaltap_service.conversations import ratings
+from evaltap_service.db.queries import Connection
+from evaltap_service.db.store import Store
+from evaltap_service.drift import stored_alarms
 from evaltap_service.drift.replay import Replay
-from evaltap_service.model.clock import DAY
-from evaltap_service.model.outcomes import PREFIX, as_metric
+from evaltap_service.drift.stored_alarms import DetectorState, Series
 from evaltap_service.project import Project
-from evaltap_service.store import drift, rated, sources
-from evaltap_service.store.database import Connection, Store, outcome_ids
-from evaltap_service.store.drift import DetectorState, Series
+from evaltap_service.record import source_states
+from evaltap_service.record.metric_versions import (
+    OUTCOME_PREFIX,
+    outcome_as_metric,
+    outcome_ids,
+    register_metrics,
+)
 
 State = Literal["fine", "alarm", "warming up", "too rare"]
 
@@ -43,7 +51,7 @@ class Drift:
         """
         for config, metric, series in self._every_series():
             with self._store.writing(config.name) as connection:
-                stored = sources.by_name(connection).get(config.name)
+                stored = source_states.by_name(connection).get(config.name)
                 if stored and (stored.last_success or not swept_only) and series not in skip:
                     self._replay(connection, config, metric, series).catch_up()
 
@@ -69,7 +77,7 @@ class Drift:
                 if fired_at is not None:
                     _require_as_shown(detector.open, fired_at, rate)
                 if detector.open:
-                    drift.accept(connection, series, detector.at, who)
+                    stored_alarms.accept(connection, series, detector.at, who)
                     self._replay(connection, config, metric, series).run()
                     accepted.append(config.name)
         if not accepted:
@@ -80,27 +88,31 @@ class Drift:
         self, only: str | None = None
     ) -> Iterator[tuple[SourceConfig, Metric, Series]]:
         with self._store.reading() as connection:
-            outcomes = list(map(as_metric, outcome_ids(connection)))
+            outcomes = list(map(outcome_as_metric, outcome_ids(connection)))
         for config in self._project.settings.sources:
             watched = {m.name: m for m in (*self._project.metrics_of(config), *outcomes)}
-            for name, id in self._store.register_metrics(watched.values()).items():
+            for name, id in register_metrics(self._store, watched.values()).items():
                 if only in (None, name):
                     yield config, watched[name], Series(config.name, id)
 
     def _replay(
         self, connection: Connection, config: SourceConfig, metric: Metric, series: Series
     ) -> Replay:
-        is_outcome = metric.name.startswith(PREFIX)
-        delay = self._delay_of(connection, metric.name.removeprefix(PREFIX)) if is_outcome else 0
+        is_outcome = metric.name.startswith(OUTCOME_PREFIX)
+        delay = (
+            self._delay_of(connection, metric.name.removeprefix(OUTCOME_PREFIX))
+            if is_outcome
+            else 0
+        )
         return Replay(connection, config, metric, series, self._rules, delay)
 
     def _delay_of(self, connection: Connection, outcome: str) -> float:
         """Complaints may come sooner than praise, so the latest hours would mislead."""
         configs = [each for each in self._project.settings.outcomes if each.delay is not None]
-        origins = rated.origins(connection, outcome) if configs else set()
+        origins = ratings.origins(connection, outcome) if configs else set()
         if given := [each.delay or 0 for each in configs if each.name in origins]:
             return max(given)
-        delays = sorted(rated.latest_delays(connection, outcome))
+        delays = sorted(ratings.latest_delays(connection, outcome))
         return min(_LONGEST_LEARNED_DELAY, delays[len(delays) * 9 // 10]) if delays else 0
 
 

@@ -8,15 +8,16 @@ from evaltap.canary import Comparison, Decision, compare, overall
 from evaltap.definition import Metric
 from evaltap.errors import EvaltapError, suggest
 from evaltap.jsontext import encodable
+from evaltap_service.base import clock
+from evaltap_service.base.clock import DAY, HOUR
+from evaltap_service.base.problems import Problem
+from evaltap_service.base.wording import iso, when
+from evaltap_service.db.queries import Connection
+from evaltap_service.db.store import Store
+from evaltap_service.drift import labelled_rows
 from evaltap_service.drift.release_traffic import COSTS, ReleaseTraffic, paired
-from evaltap_service.model import clock
-from evaltap_service.model.clock import DAY, HOUR
-from evaltap_service.model.outcomes import PREFIX
-from evaltap_service.model.problems import Problem
-from evaltap_service.model.wording import iso, when
 from evaltap_service.project import Project
-from evaltap_service.store import labelled_rows
-from evaltap_service.store.database import Connection, Store, outcome_ids
+from evaltap_service.record.metric_versions import OUTCOME_PREFIX, ids_of_metrics, outcome_ids
 
 MARGIN = 0.03
 LONGEST = 7 * DAY
@@ -68,7 +69,7 @@ class Canary:
 
     @property
     def rows(self) -> dict[str, MetricVerdict]:
-        return self.metrics | {PREFIX + name: each for name, each in self.outcomes.items()}
+        return self.metrics | {OUTCOME_PREFIX + name: each for name, each in self.outcomes.items()}
 
     @property
     def _unread(self) -> str:
@@ -134,7 +135,7 @@ def _figures(found: Comparison | None) -> dict[str, Any]:
 
 def ask(project: Project, store: Store, question: Question, problems: list[Problem]) -> Canary:
     metrics, names = _checked(project, question), project.source_names(question.source)
-    ids, canary = store.metric_ids(metrics), Canary(question)
+    ids, canary = ids_of_metrics(store, metrics), Canary(question)
     canary.problems = [problem for problem in problems if problem.touches(question.source)]
     label, values = question.label, (question.baseline, question.candidate)
     with store.reading() as connection:

@@ -4,15 +4,16 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from evaltap.stats import Tally
-from evaltap_service.model import clock
-from evaltap_service.model.clock import HOUR
-from evaltap_service.model.wording import iso
-from evaltap_service.store import candidates, slices, totals
-from evaltap_service.store.candidates import Candidate
-from evaltap_service.store.database import Connection
-from evaltap_service.store.drift import StoredAlarm
-from evaltap_service.store.rollups import FINE
-from evaltap_service.store.slices import Part
+from evaltap_service.base import clock
+from evaltap_service.base.clock import HOUR
+from evaltap_service.base.wording import iso
+from evaltap_service.db.queries import Connection
+from evaltap_service.drift.stored_alarms import StoredAlarm
+from evaltap_service.record import rates, slices
+from evaltap_service.record.rollups import FINE
+from evaltap_service.record.slices import Part
+from evaltap_service.triage import candidates
+from evaltap_service.triage.candidates import Candidate
 
 EXAMPLES = 10
 
@@ -132,7 +133,7 @@ def _period(
     """In five-minute buckets, or in hours where those have been pruned."""
     for span in (FINE, HOUR):
         start, end = since // span * span, until // span * span
-        whole = totals.tally_between(connection, [alarm.source], alarm.metric_id, start, end, span)
+        whole = rates.tally_between(connection, [alarm.source], alarm.metric_id, start, end, span)
         if whole.weight:
             break
     parts = slices.between(connection, span, start, end, [alarm.metric_id])

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from evaltap.canary import Moments
-from evaltap_service.model.clock import HOUR
+from evaltap_service.base.clock import HOUR
+from evaltap_service.drift.labelled_rows import LabelledRow
 from evaltap_service.project import Project
-from evaltap_service.store.labelled_rows import LabelledRow
 
 COSTS = ("latency_seconds", "input_tokens", "output_tokens", "cost_usd")
 

@@ -15,12 +15,13 @@ from evaltap.drift.alarm import Alarm
 from evaltap.drift.detector import Detector
 from evaltap.drift.history import BUCKET, MEMORY_DAYS
 from evaltap.drift.signals import PASS_RATE, Rules
-from evaltap_service.config.sources import SourceConfig
-from evaltap_service.model import clock
-from evaltap_service.model.clock import DAY
-from evaltap_service.store import drift, drift_sums, sources
-from evaltap_service.store.database import Connection
-from evaltap_service.store.drift import Series
+from evaltap_service.base import clock
+from evaltap_service.base.clock import DAY
+from evaltap_service.base.config.sources import SourceConfig
+from evaltap_service.db.queries import Connection
+from evaltap_service.drift import stored_alarms, sums
+from evaltap_service.drift.stored_alarms import Series
+from evaltap_service.record import source_states
 
 _STRAGGLERS = 20
 """Fewer conversations than this, over a day late, are not worth going over all the history for."""
@@ -44,7 +45,7 @@ class Replay:
             rules,
         )
         self._until, self._newest = _horizon(connection, config, delay)
-        self._saved = saved = drift.saved_detector(connection, series)
+        self._saved = saved = stored_alarms.saved_detector(connection, series)
         self._upgraded_at: float = saved.through if saved and not saved.checkpoint else 0
         """Up to then the alarms are those of 0.1.0's detector, which stay as they are."""
 
@@ -58,16 +59,16 @@ class Replay:
         connection, series, rules = self._connection, self._series, self._rules
         detector = self._checkpoint()
         checkpoint = msgspec.msgpack.encode(detector)
-        pending = drift.accepted(connection, series, detector.at)
-        seen, verdicts = drift_sums.buckets(connection, series, detector.at, self._until)
+        pending = stored_alarms.accepted(connection, series, detector.at)
+        seen, verdicts = sums.buckets(connection, series, detector.at, self._until)
         if not (self._metric.sampled and self._metric.scope == "conversation"):
-            for start, more in drift_sums.coverage(
+            for start, more in sums.coverage(
                 connection, series, detector.at, self._until, sampled=self._metric.sampled
             ).items():
                 seen[start] |= more
         if seen and not detector.at:
             first = max(min(seen), self._upgraded_at)
-            drift.drop_alarms(connection, series, first + 1, self._until + BUCKET)
+            stored_alarms.drop_alarms(connection, series, first + 1, self._until + BUCKET)
 
         def commit(changed: list[Alarm]) -> None:
             nonlocal checkpoint
@@ -90,8 +91,10 @@ class Replay:
             checkpoint = msgspec.msgpack.encode(detector)
         for alarm in detector.open:
             self._save(alarm)
-        first_seen = detector.began or drift.first_bucket(connection, series) or self._newest
-        drift.save_detector(
+        first_seen = (
+            detector.began or stored_alarms.first_bucket(connection, series) or self._newest
+        )
+        stored_alarms.save_detector(
             connection,
             series,
             checkpoint=zlib.compress(checkpoint, 1),
@@ -110,7 +113,7 @@ class Replay:
         since = saved.touched_from
         if since is None or since >= min(detector.at, saved.through - DAY):
             return detector
-        stored = drift_sums.conversations(self._connection, self._series, since, detector.at)
+        stored = sums.conversations(self._connection, self._series, since, detector.at)
         whole = detector.baseline and detector.watches[PASS_RATE]
         if whole and stored - whole.history.between(since, detector.at).count < _STRAGGLERS:
             return detector
@@ -119,14 +122,16 @@ class Replay:
     def _take_over(self, detector: Detector) -> None:
         """An alarm that 0.1.0 left firing goes on as the same alarm, or ends."""
         connection, series, upgraded_at = self._connection, self._series, self._upgraded_at
-        listed = drift.listed_alarms(connection, [series.source], [series.metric_id], upgraded_at)
+        listed = stored_alarms.listed_alarms(
+            connection, [series.source], [series.metric_id], upgraded_at
+        )
         for old in (a for a in listed if a.fired_at <= upgraded_at and not a.resolved_at):
             if detector.open:
-                drift.drop_alarms(connection, series, *[detector.open[0].fired_at] * 2)
+                stored_alarms.drop_alarms(connection, series, *[detector.open[0].fired_at] * 2)
                 detector.open[0].fired_at = old.fired_at
             else:
                 stored = {k: v for k, v in asdict(old).items() if k not in ("metric", "version")}
-                drift.save_alarm(
+                stored_alarms.save_alarm(
                     connection,
                     series,
                     **stored | {"ended_at": upgraded_at, "resolved_at": upgraded_at},
@@ -137,16 +142,20 @@ class Replay:
         if alarm.fired_at <= self._upgraded_at:
             return
         if alarm.is_withdrawn:
-            drift.drop_alarms(self._connection, self._series, alarm.fired_at, alarm.fired_at)
+            stored_alarms.drop_alarms(
+                self._connection, self._series, alarm.fired_at, alarm.fired_at
+            )
             return
         names = "fired_at baseline_from began_at rate_before rate_after ended_at resolved_at accepted_by"
         facts: dict[str, Any] = {name: getattr(alarm, name) for name in names.split()}
-        drift.save_alarm(self._connection, self._series, **facts, **alarm.signals[0]._asdict())
+        stored_alarms.save_alarm(
+            self._connection, self._series, **facts, **alarm.signals[0]._asdict()
+        )
 
 
 def _horizon(connection: Connection, config: SourceConfig, delay: float) -> tuple[float, float]:
     """The end of the buckets whose conversations are over, and the time of the newest exchange."""
-    source = sources.by_name(connection).get(config.name)
+    source = source_states.by_name(connection).get(config.name)
     newest = (source and source.newest_exchange) or 0.0
     over = ((source and source.last_success) or clock.now()) - max(config.quiet_after, delay)
     # Once the whole source is quiet, the bucket that is still open holds nothing unfinished.

@@ -11,18 +11,18 @@ from evaltap.errors import EvaltapError, suggest
 from evaltap.hashing import digest
 from evaltap.judging.definition import Judge
 from evaltap.judging.pricing import USUAL_ANSWER_TOKENS, usual_tokens
-from evaltap_service.config.sources import SourceConfig
-from evaltap_service.config.times import moment
+from evaltap_service.base import clock
+from evaltap_service.base.config.sources import SourceConfig
+from evaltap_service.base.config.times import moment
+from evaltap_service.conversations.cutoffs import Cutoffs
+from evaltap_service.ingest import time_index
+from evaltap_service.ingest.bookmarks import StoredBookmarks, forget_lane
 from evaltap_service.ingest.monitor import Monitor, with_context
 from evaltap_service.ingest.pipeline import Pipeline
+from evaltap_service.ingest.scratch_shelf import Scratch
 from evaltap_service.ingest.storage import Storage
 from evaltap_service.ingest.sweep import Swept
-from evaltap_service.model import clock
-from evaltap_service.model.records import Batch, Range
-from evaltap_service.model.waiting import Cutoffs
-from evaltap_service.store import time_index
-from evaltap_service.store.bookmarks import StoredBookmarks, forget_lane
-from evaltap_service.store.scratch import Scratch
+from evaltap_service.sources.records import Batch, Range
 
 _ROWS_TO_ESTIMATE_FROM = 2000
 

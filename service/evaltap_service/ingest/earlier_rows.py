@@ -5,14 +5,14 @@ Such a record may have come to another id, conversation or text, so it does not 
 
 from collections.abc import Iterator, Sequence
 
-from evaltap_service.conversations.keys import plain_key
-from evaltap_service.conversations.logged import LoggedTurn
+from evaltap_service.base import clock
+from evaltap_service.conversations.logged_turn import LoggedTurn
+from evaltap_service.db.queries import Connection
 from evaltap_service.ingest.storage import EarlierRow
-from evaltap_service.model import clock
-from evaltap_service.model.rows import ExchangeRow, unpacked_details
-from evaltap_service.store import exchanges
-from evaltap_service.store.database import Connection
-from evaltap_service.store.sources import StoredSource
+from evaltap_service.record import exchanges
+from evaltap_service.record.keys import plain_key
+from evaltap_service.record.rows import ExchangeRow, unpacked_details
+from evaltap_service.record.source_states import StoredSource
 
 _TABLE_ROW = "row:"
 """Starts the place of a table's row, which is a hash of whichever columns were read."""

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import Literal
 
 from evaltap.hashing import digest
-from evaltap_service.conversations.keys import conversation_key, plain_key
+from evaltap_service.base import clock
+from evaltap_service.conversations.shelf import PiecedTurn, PieceRow, Shelf
 from evaltap_service.conversations.texts import encode
 from evaltap_service.ingest.storage import Storage
-from evaltap_service.model import clock
-from evaltap_service.model.tasks import PackedPiece, Result
-from evaltap_service.store.shelf import PiecedTurn, PieceRow, Shelf
+from evaltap_service.record.keys import conversation_key, plain_key
+from evaltap_service.workers.tasks import PackedPiece, Result
 
 MAX_PIECES = 10_000
 """Of one turn: its spans or events."""

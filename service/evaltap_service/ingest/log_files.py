@@ -13,12 +13,12 @@ from pydantic import ValidationError
 
 from evaltap.errors import EvaltapError
 from evaltap.formats.reader import ReadOptions
-from evaltap_service.config.sources import FileSource, SourceConfig
-from evaltap_service.model.records import Batch
+from evaltap_service.base.config.sources import FileSource, SourceConfig
 from evaltap_service.project import Project
-from evaltap_service.sources.file_content import BUFFER_BYTES, open_file
 from evaltap_service.sources.file_entry import UnreadableFile
-from evaltap_service.sources.files import read_once
+from evaltap_service.sources.files.content import BUFFER_BYTES, open_file
+from evaltap_service.sources.files.source import read_once
+from evaltap_service.sources.records import Batch
 
 
 def read_options(

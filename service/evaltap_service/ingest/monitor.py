@@ -14,22 +14,23 @@ from typing import Self
 from evaltap.definition import Metric
 from evaltap.errors import EvaltapError, describe_exception
 from evaltap.hashing import digest
-from evaltap_service.config.sources import BigQuerySource, SourceConfig
-from evaltap_service.config.times import moment
-from evaltap_service.ingest.faults import note_source_problems
+from evaltap_service.base import clock
+from evaltap_service.base.config.sources import BigQuerySource, SourceConfig
+from evaltap_service.base.config.times import moment
+from evaltap_service.base.errors import SourceMissing, Stopped, Unavailable, WriteConflict
+from evaltap_service.ingest.bookmarks import StoredBookmarks
 from evaltap_service.ingest.plans import turn_plan
+from evaltap_service.ingest.row_verdicts import Lane
+from evaltap_service.ingest.source_faults import note_source_problems
 from evaltap_service.ingest.sweep import Sweep, Swept
-from evaltap_service.ingest.verdicts import Lane
-from evaltap_service.model import clock
-from evaltap_service.model.errors import SourceMissing, Stopped, Unavailable, WriteConflict
-from evaltap_service.model.records import Range, SourceProblem, unreadable
-from evaltap_service.model.tasks import Period, Plan
-from evaltap_service.model.wording import counted
+from evaltap_service.judges.judge_queue import Priority
 from evaltap_service.project import Project
+from evaltap_service.record import source_states
+from evaltap_service.record.followers import followers
+from evaltap_service.record.metric_versions import register_metrics
 from evaltap_service.sources.base import Source
-from evaltap_service.store import pruning, sinks, sources
-from evaltap_service.store.bookmarks import StoredBookmarks
-from evaltap_service.store.judge_queue import Priority
+from evaltap_service.sources.records import Range, SourceProblem, unreadable
+from evaltap_service.workers.tasks import Period, Plan
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +49,8 @@ class Monitor:
         self.configs = project.sources(names)
         project.config.require("sinks")
         self.store = project.open_store()
-        sinks.register(self.store, [sink.id for sink in project.settings.sinks])
+        for follower in followers():
+            follower.before_writing(self.store, project.settings)
         self.pool = project.pool()
         self._sources = {c.name: project.connect(c, self.store.id) for c in self.configs}
         self._metrics = {config.name: project.metrics_of(config) for config in self.configs}
@@ -56,9 +58,9 @@ class Monitor:
             project.reader(config)  # a format's function that cannot be found is a mistake
         self._sweeping = {config.name: threading.Lock() for config in self.configs}
         self._closed = False
-        self._metric_ids = self.store.register_metrics(project.metrics.values())
+        self._metric_ids = register_metrics(self.store, project.metrics.values())
         self.namespaces = {
-            each.name: sources.register(self.store, each.name).namespace
+            each.name: source_states.register(self.store, each.name).namespace
             for each in project.settings.sources
         }
 
@@ -116,10 +118,10 @@ class Monitor:
         with self.store.writing(source) as connection:
             note_source_problems(connection, source, problems)
             if failure:
-                sources.update(connection, source, last_error=str(failure))
+                source_states.update(connection, source, last_error=str(failure))
             else:
                 error = unreadable(problems)
-                sources.update(connection, source, last_error=error, last_success=clock.now())
+                source_states.update(connection, source, last_error=error, last_success=clock.now())
 
     def sweep_of(
         self,
@@ -131,7 +133,7 @@ class Monitor:
     ) -> Sweep:
         """`backfill` names a lane to use in place of the live one."""
         with self.store.reading() as connection:
-            swept = sources.find(connection, config.name).last_success or 0
+            swept = source_states.find(connection, config.name).last_success or 0
         live = Priority.LIVE if clock.now() - swept < CAUGHT_UP_SECONDS else Priority.CATCHING_UP
         plan, namespace = self.plan(config, metrics, within), self.namespaces[config.name]
         if backfill:
@@ -164,15 +166,6 @@ class Monitor:
             oversample_flagged=oversample.flagged,
             oversample_labels=oversample.labels,
         )
-
-    def prune(self) -> None:
-        ours = [sink.id for sink in self.project.settings.sinks]
-        for id, state in sinks.forget_others(self.store, ours).items():
-            unsent = counted(state.backlog, "exchange")
-            log.warning(
-                "the sink %s has left the config, and is forgotten with %s to go", id, unsent
-            )
-        pruning.prune(self.store, self.project.settings.retention)
 
     @contextmanager
     def _using(self, source: str) -> Iterator[None]:

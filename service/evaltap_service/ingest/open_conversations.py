@@ -3,18 +3,18 @@
 from collections import Counter
 from collections.abc import Collection, Iterable
 
-from evaltap_service.conversations.changing import OpenConversation
+from evaltap_service.base import clock
+from evaltap_service.conversations.open_conversation import OpenConversation
 from evaltap_service.conversations.outline import Entry, Outline, decode_outline
-from evaltap_service.conversations.texts import Texts, texts_in
-from evaltap_service.ingest.storage import Changes, Storage
-from evaltap_service.model import clock
-from evaltap_service.store.shelf import (
+from evaltap_service.conversations.shelf import (
     Shelf,
     StoredConversation,
     Waiting,
     packed_addresses,
     unpacked_addresses,
 )
+from evaltap_service.conversations.texts import Texts, texts_in
+from evaltap_service.ingest.storage import Changes, Storage
 
 
 class Links:

@@ -9,17 +9,20 @@ from dataclasses import dataclass, replace
 from itertools import starmap
 from typing import TypeVar
 
+from evaltap_service.base import clock
+from evaltap_service.conversations.cutoffs import Cutoffs
 from evaltap_service.conversations.examples import Examples
-from evaltap_service.conversations.logged import share_texts
-from evaltap_service.ingest.accounting import account, account_for_undecided
-from evaltap_service.ingest.batching import in_transactions, overlapped
-from evaltap_service.ingest.filing import Filing, examples_link
+from evaltap_service.conversations.logged_turn import share_texts
+from evaltap_service.conversations.shelf import PiecedTurn, Shelf, Waiting
+from evaltap_service.ingest.accounts import Accounted
 from evaltap_service.ingest.held_pieces import HeldPieces
+from evaltap_service.ingest.record_results import account, account_for_undecided
 from evaltap_service.ingest.storage import Changes, Storage
-from evaltap_service.model import clock
-from evaltap_service.model.accounts import Accounted
-from evaltap_service.model.records import Batch
-from evaltap_service.model.tasks import (
+from evaltap_service.ingest.transactions import in_transactions, overlapped
+from evaltap_service.ingest.turn_filing import Filing, examples_link
+from evaltap_service.sources.records import Batch
+from evaltap_service.workers.pool import Pool
+from evaltap_service.workers.tasks import (
     ConversationToGrade,
     Item,
     PiecesToJoin,
@@ -27,9 +30,6 @@ from evaltap_service.model.tasks import (
     Plan,
     Result,
 )
-from evaltap_service.model.waiting import Cutoffs
-from evaltap_service.store.shelf import PiecedTurn, Shelf, Waiting
-from evaltap_service.workers.pool import Pool
 
 Tag = TypeVar("Tag")
 Sized = TypeVar("Sized", PiecedTurn, Waiting)

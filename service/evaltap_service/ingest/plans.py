@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from evaltap.definition import Metric
 from evaltap.formats.reader import ReadOptions
-from evaltap_service.conversations.selecting import Rules
-from evaltap_service.model.tasks import Plan
+from evaltap_service.conversations.due_turns import Rules
+from evaltap_service.workers.tasks import Plan
 
 
 def turn_plan(

@@ -13,16 +13,16 @@ from evaltap.formats.mapping import plain_name
 from evaltap.formats.plain import FLAT, MESSAGES
 from evaltap.formats.reader import Reader, ReadOptions
 from evaltap.formats.registry import FORMATS
-from evaltap_service.config.sources import SourceConfig
+from evaltap_service.base import clock
+from evaltap_service.base.config.sources import SourceConfig
+from evaltap_service.conversations.cutoffs import Cutoffs
 from evaltap_service.ingest.pipeline import Pipeline
 from evaltap_service.ingest.plans import turn_plan
+from evaltap_service.ingest.scratch_shelf import Scratch
 from evaltap_service.ingest.storage import Storage
-from evaltap_service.model import clock
-from evaltap_service.model.records import Batch, RawRecord
-from evaltap_service.model.tasks import Result
-from evaltap_service.model.waiting import Cutoffs
 from evaltap_service.project import Project
-from evaltap_service.store.scratch import Scratch
+from evaltap_service.sources.records import Batch, RawRecord
+from evaltap_service.workers.tasks import Result
 
 _MOST_RECORDS = 20_000
 """So many are read, at most, in search of the first few exchanges."""

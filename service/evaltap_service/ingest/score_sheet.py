@@ -13,17 +13,18 @@ from typing import Any, TextIO
 from evaltap.definition import Metric
 from evaltap.formats.reader import ReadOptions
 from evaltap.stats import ConversationSums, Tally
+from evaltap_service.ingest.accounts import RECORD_OUTCOMES, Accounted
 from evaltap_service.ingest.pipeline import Pipeline
 from evaltap_service.ingest.plans import turn_plan
+from evaltap_service.ingest.scratch_shelf import Scratch
 from evaltap_service.ingest.storage import Storage
-from evaltap_service.judging.run_budget import RunBudget
-from evaltap_service.judging.sampled_runner import SampledRunner
-from evaltap_service.model.accounts import RECORD_OUTCOMES, Accounted
-from evaltap_service.model.records import Batch
-from evaltap_service.model.tasks import Graded, GradedExchange
-from evaltap_service.model.verdict_lines import about_exchange
+from evaltap_service.judges.grading_run import Grading, run_judges
+from evaltap_service.judges.run_budget import RunBudget
+from evaltap_service.judges.sampled_runner import SampledRunner
 from evaltap_service.project import Project
-from evaltap_service.store.scratch import Scratch
+from evaltap_service.record.graded import Graded, GradedExchange
+from evaltap_service.record.rows import about_exchange
+from evaltap_service.sources.records import Batch
 
 _REJECTIONS_KEPT = 5
 
@@ -141,12 +142,10 @@ def grade_logs(
         with scratch.shelf() as shelf:
             exchanges = shelf.exchanges({x.key: x.conversation for _, x in picked})
 
-    sums: dict[bytes, dict[str, ConversationSums]] = defaultdict(sheet.new_conversation)
+    gradings = [Grading(exchanges[x.key], [project.metrics[name]]) for name, x in picked]
     with closing(SampledRunner(project, budget=budget)) as runner:
-        answers = runner.grade_all(
-            [(project.metrics[name], exchanges[x.key]) for name, x in picked]
-        )
-        for done, ((name, x), answer) in enumerate(zip(picked, answers, strict=True), start=1):
-            verdict = name, answer.outcome, answer.score, answer.reason
-            sheet.record(x, [verdict], sums[x.conversation])
-            report(f"judged {done:,} of {len(picked):,}")
+        run_judges(runner, gradings, report)
+    sums: dict[bytes, dict[str, ConversationSums]] = defaultdict(sheet.new_conversation)
+    for (name, x), grading in zip(picked, gradings, strict=True):
+        answer = grading.verdicts[name]
+        sheet.record(x, [(name, answer.outcome, answer.score, answer.reason)], sums[x.conversation])

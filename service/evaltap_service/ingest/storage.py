@@ -6,13 +6,13 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from evaltap_service.conversations.logged import LoggedTurn
+from evaltap_service.conversations.logged_turn import LoggedTurn
 from evaltap_service.conversations.outline import Outline
-from evaltap_service.model.accounts import Accounted
-from evaltap_service.model.records import Batch
-from evaltap_service.model.tasks import Placed
-from evaltap_service.store.scratch import Scratch
-from evaltap_service.store.shelf import Shelf
+from evaltap_service.conversations.shelf import Shelf
+from evaltap_service.ingest.accounts import Accounted
+from evaltap_service.ingest.scratch_shelf import Scratch
+from evaltap_service.sources.records import Batch
+from evaltap_service.workers.tasks import Placed
 
 
 class EarlierRow(NamedTuple):

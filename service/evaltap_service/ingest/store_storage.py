@@ -5,20 +5,23 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from evaltap_service.conversations.changing import outline_of_rows
-from evaltap_service.conversations.logged import LoggedTurn
+from evaltap_service.base import clock
+from evaltap_service.conversations import kept_conversations, ratings, tombstones
+from evaltap_service.conversations.logged_turn import LoggedTurn
+from evaltap_service.conversations.open_conversation import outline_of_rows
 from evaltap_service.conversations.outline import Outline
+from evaltap_service.conversations.shelf import Shelf, shelf_in
+from evaltap_service.db.store import Store
+from evaltap_service.ingest import bookmarks, time_index
+from evaltap_service.ingest.accounts import Accounted
 from evaltap_service.ingest.earlier_rows import EarlierRows
-from evaltap_service.ingest.faults import note_faults, note_loss
+from evaltap_service.ingest.row_verdicts import Lane, Verdicts
+from evaltap_service.ingest.source_faults import note_faults, note_loss
 from evaltap_service.ingest.storage import Changes, EarlierRow, Storage
-from evaltap_service.ingest.verdicts import Lane, Verdicts
-from evaltap_service.model import clock
-from evaltap_service.model.accounts import Accounted
-from evaltap_service.model.records import Batch
-from evaltap_service.store import bookmarks, exchanges, kept, rated, sources, time_index, tombstones
-from evaltap_service.store.database import Store, shelf_in
-from evaltap_service.store.exchanges import ExchangeWriter, in_order
-from evaltap_service.store.shelf import Shelf
+from evaltap_service.record import exchanges, rejections, source_states
+from evaltap_service.record.exchanges import in_order
+from evaltap_service.record.writer import ExchangeWriter
+from evaltap_service.sources.records import Batch
 
 
 class StoreStorage(Storage):
@@ -37,7 +40,7 @@ class StoreStorage(Storage):
     @contextmanager
     def writing(self) -> Iterator[Shelf]:
         with self._store.writing(self.source) as self._connection:
-            self._source = source = sources.find(self._connection, self.source)
+            self._source = source = source_states.find(self._connection, self.source)
             self.expired_before = source.expired_before or -math.inf
             self._changed_now = 0
             yield shelf_in(self._connection)
@@ -80,16 +83,16 @@ class StoreStorage(Storage):
         if not lane.is_backfill:
             counts += accounted.outcomes
             rejected = tombstones.without_erased(connection, self._source, accounted.rejected)
-            sources.keep_rejections(connection, self._source, rejected)
+            rejections.keep_rejections(connection, self._source, rejected)
             if accounted.unread is not None:
-                sources.update(connection, self.source, lag=accounted.unread)
+                source_states.update(connection, self.source, lag=accounted.unread)
             if counts["lost"]:
                 note_loss(connection, self.source, counts["lost"])
-        sources.add_counts(connection, self.source, counts)
+        source_states.add_counts(connection, self.source, counts)
         note_faults(connection, self.source, accounted)
         newest = min(max((x.time for x in accounted.graded), default=0), clock.now())
         if newest > (self._source.newest_exchange or 0):
-            sources.update(connection, self.source, newest_exchange=newest)
+            source_states.update(connection, self.source, newest_exchange=newest)
         return listed
 
     def _save_rows(
@@ -107,8 +110,8 @@ class StoreStorage(Storage):
         turns = {
             key: rows for key, each in writer.rows.items() if (rows := in_order(each.values()))
         }
-        kept.drop(connection, emptied := writer.rows.keys() - turns.keys())
-        rated.forget(connection, emptied)
+        kept_conversations.drop(connection, emptied := writer.rows.keys() - turns.keys())
+        ratings.forget(connection, emptied)
         whole = [key for key, placed in changes.placed.items() if placed.is_whole]
         with_exchange, size = writer.kept.conversations, self._lane.sample_size
-        return kept.update(connection, self.source, turns, with_exchange, whole, size)
+        return kept_conversations.update(connection, self.source, turns, with_exchange, whole, size)

@@ -7,18 +7,19 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 
-from evaltap_service.config.sources import SourceConfig
+from evaltap_service.base import clock
+from evaltap_service.base.config.sources import SourceConfig
+from evaltap_service.conversations.cutoffs import Cutoffs
+from evaltap_service.conversations.shelf import shelf_in
+from evaltap_service.db.store import Store
+from evaltap_service.ingest.bookmarks import StoredBookmarks
 from evaltap_service.ingest.pipeline import Pipeline
+from evaltap_service.ingest.row_verdicts import Lane
 from evaltap_service.ingest.store_storage import StoreStorage
-from evaltap_service.ingest.verdicts import Lane
-from evaltap_service.model import clock
-from evaltap_service.model.records import Range, SourceProblem
-from evaltap_service.model.tasks import Plan
-from evaltap_service.model.waiting import Cutoffs
 from evaltap_service.sources.base import Source
-from evaltap_service.store.bookmarks import StoredBookmarks
-from evaltap_service.store.database import Store, shelf_in
+from evaltap_service.sources.records import Range, SourceProblem
 from evaltap_service.workers.pool import Pool
+from evaltap_service.workers.tasks import Plan
 
 
 @dataclass

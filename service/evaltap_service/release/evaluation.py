@@ -4,25 +4,23 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
 from evaltap.definition import Metric
-from evaltap.exchange import Exchange
 from evaltap.golden.agents import Agent, attempt
 from evaltap.golden.cases import Case
 from evaltap.golden.expectations import EXPECTATIONS, has_expectations
 from evaltap.golden.runs import CaseResult, Run, RunVerdict, Trial
 from evaltap.grading import grade
 from evaltap.verdict import Verdict
-from evaltap_service.config.settings import EvalSettings
-from evaltap_service.judging.run_budget import RunBudget
-from evaltap_service.judging.sampled_runner import SampledRunner
-from evaltap_service.model import clock
-from evaltap_service.model.tasks import Item, Plan, verdict_of
+from evaltap_service.base import clock
+from evaltap_service.base.config.settings import EvalSettings
+from evaltap_service.base.git import head_commit
+from evaltap_service.judges.grading_run import Grading, run_checks, run_judges
+from evaltap_service.judges.run_budget import RunBudget
+from evaltap_service.judges.sampled_runner import SampledRunner
 from evaltap_service.project import Project
-from evaltap_service.release import repository
 from evaltap_service.release.conditions import conditions_of, turn_rules
 
 Work = Sequence[tuple[CaseResult, Trial]]
@@ -66,7 +64,7 @@ class Evaluator:
         self._sampled.close()
 
     def run(self, cases: list[Case]) -> Run:
-        commit, changed = repository.head(self._project.config.root)
+        commit, changed = head_commit(self._project.config.root)
         run = Run(
             started_at=clock.utcnow(),
             agent=self.target and re.sub(r"(?<=://)[^/]*@", "", self.target),
@@ -171,83 +169,51 @@ class Evaluator:
 
     def grade(self, work: Work, names: Collection[str]) -> None:
         """Conversation metrics grade a trial's last turn, and the others each of its turns."""
-        gradable = _start_grading(work, names)
-        for_judges = self._run_checks(gradable, names) if names else []
-        for grading in gradable:
-            grading.settle()
-        self._run_judges(for_judges)
-        for grading in gradable:
-            grading.settle()
+        metrics = [self._project.metrics[name] for name in names]
+        trials = [(trial, _gradings_of(case, trial, metrics)) for case, trial in work]
+        turns = [grading for _, gradings in trials for grading in gradings]
+        run_checks(self._pool, [grading for grading in turns if grading.metrics])
+        for trial, gradings in trials:
+            _combine_turns(trial, gradings)
+            if self._thrifty and trial.outcome == "fail":
+                _skip_the_judges(gradings)
+        run_judges(self._sampled, turns, self._report)
+        for trial, gradings in trials:
+            _combine_turns(trial, gradings)
 
-    def _run_judges(self, for_judges: list[tuple["_Grading", int, Metric]]) -> None:
-        if self._thrifty:
-            for grading, number, metric in for_judges:
-                if grading.trial.outcome == "fail":
-                    grading.verdicts[metric.name][number] = Verdict.skip(_ALREADY_FAILED)
-            for_judges = [each for each in for_judges if each[0].trial.outcome != "fail"]
-        asked = [(metric, grading.exchanges[n - 1]) for grading, n, metric in for_judges]
-        for done, answer in enumerate(self._sampled.grade_all(asked)):
-            grading, number, metric = for_judges[done]
-            grading.verdicts[metric.name][number] = answer
-            self._report(f"judged {done + 1:,} of {len(for_judges):,}")
 
-    def _run_checks(
-        self, gradable: list["_Grading"], names: Collection[str]
-    ) -> list[tuple["_Grading", int, Metric]]:
-        """Returns what is left for judges, each with the number of its turn."""
-        metrics = self._project.metrics
-        for_judges = []
-        per_turn = [name for name in names if metrics[name].scope != "conversation"]
-        of_last, of_others = (
-            Plan(
-                run=tuple(name for name in chosen if not metrics[name].sampled),
-                sample={name: 1.0 for name in chosen if metrics[name].sampled},
-            )
-            for chosen in (names, per_turn)
+def _gradings_of(case: CaseResult, trial: Trial, metrics: list[Metric]) -> list[Grading]:
+    """One for each turn, with the case's own expectations checked. A trial with no turn is failed."""
+    expectations = [EXPECTATIONS] if has_expectations(case) else []
+    if not (exchanges := case.exchanges(trial)):
+        crash, undecided = trial.crash, trial.undecided or ""
+        verdict = Verdict(False, 0.0, crash) if crash else Verdict.error(undecided)
+        _set_verdicts(trial, [metric.name for metric in metrics + expectations], verdict)
+        return []
+    per_turn = [metric for metric in metrics if metric.scope != "conversation"]
+    return [
+        Grading(
+            x,
+            metrics if x is exchanges[-1] else per_turn,
+            {metric.name: grade(metric, x) for metric in expectations},
         )
-        jobs = (
-            ((each, n), of_last if x is each.exchanges[-1] else of_others, list[Item]([x]))
-            for each in gradable
-            for n, x in enumerate(each.exchanges, start=1)
-        )
-        for (grading, number), (result,) in self._pool.map(jobs):
-            for name in () if result.exchanges else names:
-                unread = Verdict.error(f"the agent's answer: {result.reason}")
-                grading.verdicts[name][number] = unread
-            for x in result.exchanges:
-                for graded in x.verdicts:
-                    grading.verdicts[graded[0]][number] = verdict_of(graded)
-                for_judges += [(grading, number, metrics[sample.metric]) for sample in x.samples]
-        return for_judges
+        for x in exchanges
+    ]
 
 
-@dataclass
-class _Grading:
-    trial: Trial
-    exchanges: list[Exchange]
-    verdicts: dict[str, dict[int, Verdict]] = field(default_factory=lambda: defaultdict(dict))
-    """By metric, and then by the number of the turn."""
-
-    def settle(self) -> None:
-        for name, verdicts in self.verdicts.items():
-            _set_verdicts(self.trial, [name], _of_all_turns(verdicts))
+def _skip_the_judges(gradings: list[Grading]) -> None:
+    for grading in gradings:
+        for metric in grading.waiting:
+            grading.verdicts[metric.name] = Verdict.skip(_ALREADY_FAILED)
 
 
-def _start_grading(work: Work, names: Collection[str]) -> list[_Grading]:
-    """Check each case's own expectations, and settle the trials that gave nothing to grade."""
-    gradable: list[_Grading] = []
-    for case, trial in work:
-        expectations = [EXPECTATIONS.name] if has_expectations(case) else []
-        if exchanges := case.exchanges(trial):
-            grading = _Grading(trial, exchanges)
-            gradable.append(grading)
-            for number, x in enumerate(exchanges if expectations else (), start=1):
-                grading.verdicts[EXPECTATIONS.name][number] = grade(EXPECTATIONS, x)
-        elif trial.crash:
-            _set_verdicts(trial, [*names, *expectations], Verdict(False, 0.0, trial.crash))
-        else:
-            _set_verdicts(trial, [*names, *expectations], Verdict.error(trial.undecided or ""))
-    return gradable
+def _combine_turns(trial: Trial, gradings: list[Grading]) -> None:
+    by_turn: dict[str, dict[int, Verdict]] = defaultdict(dict)
+    for number, grading in enumerate(gradings, start=1):
+        for name, verdict in grading.verdicts.items():
+            by_turn[name][number] = verdict
+    for name, verdicts in by_turn.items():
+        _set_verdicts(trial, [name], _of_all_turns(verdicts))
 
 
 def _of_all_turns(verdicts: dict[int, Verdict]) -> Verdict:

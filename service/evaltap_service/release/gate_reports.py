@@ -8,9 +8,9 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from evaltap.golden.gate import BLOCKING, UNDECIDED, Standing
 from evaltap.golden.runs import CaseResult
-from evaltap_service.model.problems import kinds_touching
-from evaltap_service.model.wording import counted, markdown_text, one_line, percent
-from evaltap_service.release.gating import GateResult
+from evaltap_service.base.problems import kinds_touching
+from evaltap_service.base.wording import counted, markdown_text, one_line, percent
+from evaltap_service.release.gate_evidence import GateResult
 from evaltap_service.release.production import Production
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")

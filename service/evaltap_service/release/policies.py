@@ -9,9 +9,9 @@ from evaltap.errors import EvaltapError
 from evaltap.golden.cases import read_cases
 from evaltap.golden.gate_policy import GatePolicy, MetricPolicy
 from evaltap.golden.runs import CaseResult, Run, read_run
-from evaltap_service.config.loading import FILE_NAME, load_config
+from evaltap_service.base.config.loading import FILE_NAME, load_config
+from evaltap_service.base.git import files_at, top_folder
 from evaltap_service.project import Project
-from evaltap_service.release import repository
 from evaltap_service.release.conditions import turn_rules
 
 
@@ -55,8 +55,8 @@ def policy_in(config: Path) -> GatePolicy:
 def policy_at(project: Project, ref: str) -> GatePolicy | None:
     """None if the project is newer than that ref."""
     assert project.config.path
-    top = repository.top(project.config.root)
-    with repository.as_it_was(top, ref) as old:
+    top = top_folder(project.config.root)
+    with files_at(top, ref) as old:
         same = old / (project.config.root / project.config.path.name).relative_to(top)
         # A config that was moved or renamed must not leave its past behind.
         gone = [path for path in old.rglob(FILE_NAME) if not (top / path.relative_to(old)).exists()]

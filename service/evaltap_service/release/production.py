@@ -11,8 +11,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from evaltap.golden.gate_policy import GatePolicy
 from evaltap.golden.runs import Run
-from evaltap_service.model.errors import Unavailable
-from evaltap_service.model.problems import KINDS, Problem
+from evaltap_service.base.errors import Unavailable
+from evaltap_service.base.problems import KINDS, Problem
 from evaltap_service.project import Project
 
 

@@ -13,11 +13,10 @@ from pathlib import Path
 from evaltap.errors import EvaltapError
 from evaltap.golden.cases import case_files, read_cases
 from evaltap.golden.runs import Run, read_run
-from evaltap_service.config.loading import load_config
-from evaltap_service.judging.run_budget import RunBudget
-from evaltap_service.release import repository
+from evaltap_service.base.config.loading import load_config
+from evaltap_service.base.git import git, top_folder
+from evaltap_service.judges.run_budget import RunBudget
 from evaltap_service.release.policies import policy_in
-from evaltap_service.release.repository import git
 
 
 class Worktree:
@@ -127,7 +126,7 @@ class Worktree:
 @contextmanager
 def worktree(config: Path, branch: str, budget: RunBudget) -> Iterator[Worktree]:
     """At the last commit, on a new branch, which is kept only if it gains a commit."""
-    top = repository.top(config.parent)
+    top = top_folder(config.parent)
     start = git(top, "rev-parse", "--verify", "HEAD")
     with tempfile.TemporaryDirectory(prefix="evaltap-improve-") as scratch:
         copy = Path(scratch).resolve() / "work"

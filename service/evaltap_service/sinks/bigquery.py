@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from google.api_core.exceptions import NotFound
 from google.cloud import bigquery
 
-from evaltap_service.config.sinks import BigQuerySink
-from evaltap_service.model.errors import Unavailable
-from evaltap_service.model.verdict_lines import COLUMNS, Line
+from evaltap_service.base.config.sinks import BigQuerySink
+from evaltap_service.base.errors import Unavailable
+from evaltap_service.record.rows import Line
+from evaltap_service.sinks.verdict_lines import COLUMNS
 from evaltap_service.sources.bigquery.client import REQUEST_SECONDS, RETRY, Client
 
 _TYPES = {"text": "STRING", "time": "TIMESTAMP", "json": "JSON", "number": "FLOAT"}

@@ -7,11 +7,11 @@ from typing import Any
 import msgspec
 from kafka import KafkaConsumer, KafkaProducer, errors
 
-from evaltap_service.config.sinks import KafkaSink
-from evaltap_service.model.verdict_lines import Line
+from evaltap_service.base.config.sinks import KafkaSink
+from evaltap_service.record.rows import Line
 from evaltap_service.sources.base import FindFunction
-from evaltap_service.sources.kafka_client import DELIVERY_SECONDS, Client
-from evaltap_service.sources.kafka_options import TOKENS, checked_option, consumer_options
+from evaltap_service.sources.kafka.client import DELIVERY_SECONDS, Client
+from evaltap_service.sources.kafka.options import TOKENS, checked_option, consumer_options
 
 _DEFAULTS = {
     # It needs a further right on older brokers, and the key makes a repeat harmless.

@@ -3,9 +3,9 @@
 from typing import Protocol
 
 from evaltap.errors import EvaltapError
-from evaltap_service.config.sinks import KafkaSink, SinkConfig
-from evaltap_service.model.verdict_lines import Line
+from evaltap_service.base.config.sinks import KafkaSink, SinkConfig
 from evaltap_service.project import Project
+from evaltap_service.record.rows import Line
 
 
 class Sink(Protocol):

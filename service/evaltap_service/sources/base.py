@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator
 from typing import Any, Protocol
 
-from evaltap_service.model.records import Batch, Range, SourceProblem
+from evaltap_service.sources.records import Batch, Range, SourceProblem
 
 BATCH_RECORDS = 500
 BATCH_BYTES = 2 * 1024 * 1024

@@ -2,27 +2,27 @@
 
 from pathlib import Path
 
-from evaltap_service.config import sources as config
-from evaltap_service.config.sources.outcomes import FileOutcomes
+from evaltap_service.base.config import sources
+from evaltap_service.base.config.sources.outcomes import FileOutcomes
 from evaltap_service.sources.base import FindFunction, Source
 
 
 def open_source(
-    source: config.SourceConfig, root: Path, store_id: str | None, find_function: FindFunction
+    source: sources.SourceConfig, root: Path, store_id: str | None, find_function: FindFunction
 ) -> Source:
     """Without `store_id`, a Kafka source joins no group."""
-    if isinstance(source, config.KafkaSource):
-        from evaltap_service.sources.kafka import Topic
+    if isinstance(source, sources.KafkaSource):
+        from evaltap_service.sources.kafka.topic import Topic
 
         return Topic(source, root, store_id, find_function)
-    if isinstance(source, config.BigQuerySource):
+    if isinstance(source, sources.BigQuerySource):
         from evaltap_service.sources.bigquery import Table
 
         return Table(source)
     if isinstance(source, FileOutcomes):
-        from evaltap_service.sources.edited_files import EditedFiles
+        from evaltap_service.sources.files.edited_files import EditedFiles
 
         return EditedFiles(source, root)
-    from evaltap_service.sources.files import Files
+    from evaltap_service.sources.files.source import Files
 
     return Files(source, root)

@@ -2,22 +2,28 @@
 
 import os
 import re
-import subprocess
 import tempfile
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from evaltap_service.config.settings import GitSettings
-from evaltap_service.model.errors import Unavailable
-from evaltap_service.store.cases import checksum_of
+from evaltap_service.base.config.settings import GitSettings
+from evaltap_service.base.errors import Unavailable
+from evaltap_service.base.git import git as run_git
+from evaltap_service.triage.stored_cases import checksum_of
 
 _SECONDS = 60
 _USUAL_DEPTH = 200
 _EMAIL = "evaltap@localhost"
 
+_ENVIRONMENT: dict[str, Any] = {
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_LITERAL_PATHSPECS": "1",
+    **dict.fromkeys(("GIT_AUTHOR_NAME", "GIT_COMMITTER_NAME"), "evaltap"),
+    **dict.fromkeys(("GIT_AUTHOR_EMAIL", "GIT_COMMITTER_EMAIL"), _EMAIL),
+}
 Git = Callable[..., str]
 
 
@@ -65,7 +71,7 @@ class ReviewBranch:
         """A commit for each. It starts again if someone else pushes meanwhile."""
         branch = f"refs/heads/{self._settings.branch}"
         with tempfile.TemporaryDirectory(prefix="evaltap-git-") as folder:
-            git = partial(self._git, clone := Path(folder))
+            git = _git_in(clone := Path(folder))
             tip = self._check_out(git)
             start = git("rev-parse", "HEAD")
             edited = {change.path for change in changes if not self._commit(clone, change)}
@@ -95,7 +101,7 @@ class ReviewBranch:
         except Unavailable:
             git("fetch", "--unshallow", *both)
         _without_what_was_merged(git)
-        return git("rev-parse", "review").strip()
+        return git("rev-parse", "review")
 
     def _commit(self, clone: Path, change: Change) -> bool:
         """False if the file has been edited."""
@@ -120,38 +126,14 @@ class ReviewBranch:
         else:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(change.text, encoding="utf-8", newline="\n")
-        self._git(clone, "add", "--force", "--", str(path))
-        self._git(clone, "commit", "--no-gpg-sign", "--no-verify", "--message", change.message)
+        git = _git_in(clone)
+        git("add", "--force", "--", str(path))
+        git("commit", "--no-gpg-sign", "--no-verify", "--message", change.message)
         return True
 
-    def _git(self, clone: Path, *arguments: str) -> str:
-        identity = (
-            "-c",
-            "user.name=evaltap",
-            "-c",
-            f"user.email={_EMAIL}",
-            "-c",
-            "commit.gpgsign=false",
-        )
-        try:
-            result = subprocess.run(
-                ["git", *identity, *arguments],
-                cwd=clone,
-                env=os.environ | {"GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1"},
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
-                timeout=_SECONDS,
-            )
-        except FileNotFoundError:
-            raise Unavailable("git is not installed") from None
-        except subprocess.TimeoutExpired:
-            raise Unavailable(f"git {arguments[0]} did not finish in {_SECONDS} s") from None
-        if result.returncode:
-            cause = re.sub(r"(?<=://)[^/@\s]*@", "", " ".join(result.stderr.split()))
-            raise Unavailable(f"git {arguments[0]}: {cause[:400]}")
-        return result.stdout
+
+def _git_in(clone: Path) -> Git:
+    return partial(run_git, clone, timeout=_SECONDS, failure=Unavailable, **_ENVIRONMENT)
 
 
 def _differences(git: Git, commits: str) -> dict[str, str]:
@@ -163,11 +145,11 @@ def _differences(git: Git, commits: str) -> dict[str, str]:
 
 
 def _without_what_was_merged(git: Git) -> None:
-    """Check out the base, with those of the branch's commits that have not reached it."""
+    """Check out the base, with the branch's commits that have not reached it."""
     changed = _differences(git, "base...review")
     merged = {path for path in changed if _has_reached_the_base(git, path)}
-    fork = git("merge-base", "base", "review").strip()
-    in_part = git("log", "-1", "--format=%ae", fork).strip() == _EMAIL and git(
+    fork = git("merge-base", "base", "review")
+    in_part = git("log", "-1", "--format=%ae", fork) == _EMAIL and git(
         "rev-list", "-1", f"{fork}..base"
     )
     if changed and not (merged or in_part):
@@ -179,6 +161,7 @@ def _without_what_was_merged(git: Git) -> None:
     try:
         git(
             "cherry-pick",
+            "--no-gpg-sign",
             *git("rev-list", "--reverse", "--no-merges", "base..review", "--", *left).split(),
         )
     except Unavailable:  # a person must settle that, so nothing is rewritten

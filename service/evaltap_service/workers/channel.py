@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from evaltap_service.model.tasks import Result
+from evaltap_service.workers.tasks import Result
 
 _SHARED_BYTES = 3 * 1024 * 1024
 """Room for a batch. Shared memory takes half the time of a pipe, and wakes the worker only once."""

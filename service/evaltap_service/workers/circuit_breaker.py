@@ -4,8 +4,8 @@ import logging
 import threading
 from dataclasses import dataclass, field
 
-from evaltap_service.model import clock
-from evaltap_service.model.tasks import Plan, Result
+from evaltap_service.base import clock
+from evaltap_service.workers.tasks import Plan, Result
 
 log = logging.getLogger(__name__)
 

@@ -7,12 +7,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Self, TypeVar
 
-from evaltap_service.model.errors import Stopped, Unavailable
-from evaltap_service.model.tasks import Item, Plan, Result
+from evaltap_service.base.errors import Stopped, Unavailable
 from evaltap_service.workers.circuit_breaker import CircuitBreaker
-from evaltap_service.workers.grading import metric_at
+from evaltap_service.workers.grader import metric_at
 from evaltap_service.workers.process import Setup
 from evaltap_service.workers.supervised import Lost, Worker, new_worker
+from evaltap_service.workers.tasks import Item, Plan, Result
 
 Tag = TypeVar("Tag")
 

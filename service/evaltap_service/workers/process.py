@@ -13,15 +13,15 @@ from evaltap.definition import Metric
 from evaltap.exchange import Exchange
 from evaltap.formats.reader import Reader
 from evaltap.project import ProjectCode
-from evaltap_service.conversations.logged import LoggedTurn
-from evaltap_service.model.records import RawRecord
-from evaltap_service.model.runtime import collect_garbage_less_often
-from evaltap_service.model.tasks import ConversationToGrade, Item, PiecesToJoin, Plan, Result
+from evaltap_service.base.interpreter import collect_garbage_less_often
+from evaltap_service.conversations.logged_turn import LoggedTurn
+from evaltap_service.sources.records import RawRecord
 from evaltap_service.workers.channel import Channel
-from evaltap_service.workers.grading import ITEM, STEP, Grader
+from evaltap_service.workers.grader import ITEM, STEP, Grader
 from evaltap_service.workers.lifeline import die_with
-from evaltap_service.workers.memory import MemoryWatch
-from evaltap_service.workers.reading import RecordReader
+from evaltap_service.workers.memory_watch import MemoryWatch
+from evaltap_service.workers.record_reader import RecordReader
+from evaltap_service.workers.tasks import ConversationToGrade, Item, PiecesToJoin, Plan, Result
 
 OVERGROWN = -2
 """In place of the item, from a worker that asks to be replaced. The step is then its size in MB."""

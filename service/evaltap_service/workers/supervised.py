@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from evaltap.exchange import details_adapter
-from evaltap_service.model.tasks import Item, Plan, Result
 from evaltap_service.workers import process
 from evaltap_service.workers.channel import Channel
-from evaltap_service.workers.grading import ITEM, STEP
+from evaltap_service.workers.grader import ITEM, STEP
 from evaltap_service.workers.process import OVERGROWN, Setup
+from evaltap_service.workers.tasks import Item, Plan, Result
 
 log = logging.getLogger(__name__)
 

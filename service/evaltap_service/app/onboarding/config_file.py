@@ -8,7 +8,7 @@ import yaml
 from evaltap_service.app.onboarding.labels import worth_slicing
 from evaltap_service.app.onboarding.logs import Log
 from evaltap_service.app.onboarding.trials import Trial
-from evaltap_service.model.wording import counted
+from evaltap_service.base.wording import counted
 
 
 def config_file(folder: Path, sources: Mapping[str, tuple[Log, Trial]]) -> str:

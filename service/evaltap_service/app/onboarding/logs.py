@@ -11,7 +11,7 @@ from pathlib import Path
 from evaltap.errors import EvaltapError
 from evaltap.formats.reader import ReadOptions
 from evaltap_service.ingest import log_files
-from evaltap_service.model.records import RawRecord
+from evaltap_service.sources.records import RawRecord
 
 MOST_FILES = 20
 _MOST_RECORDS = 2000

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from evaltap import jsontext
 from evaltap.exchange import Exchange
 from evaltap.golden.inference import is_action, is_lookup
-from evaltap_service.model.wording import counted
+from evaltap_service.base.wording import counted
 
 _WIDTH = 88
 _ENOUGH_FOR_A_PERCENTILE = 100

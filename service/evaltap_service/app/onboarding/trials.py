@@ -12,10 +12,10 @@ from evaltap.formats.reader import Reader, ReadOptions
 from evaltap.formats.turns import NEVER_FINISHED
 from evaltap_service.app.onboarding import clues, labels
 from evaltap_service.ingest.preview import Preview
-from evaltap_service.model.records import Batch, RawRecord
-from evaltap_service.model.tasks import Result
 from evaltap_service.project import Project
 from evaltap_service.sources.base import BATCH_RECORDS
+from evaltap_service.sources.records import Batch, RawRecord
+from evaltap_service.workers.tasks import Result
 
 _RECORDS_GUESSED_FROM = 20
 _RECORDS_COMPARED = 200

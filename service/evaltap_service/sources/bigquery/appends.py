@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from evaltap_service.config.sources import BigQuerySource
-from evaltap_service.model import clock
-from evaltap_service.model.clock import DAY, HOUR
-from evaltap_service.model.records import Batch
+from evaltap_service.base import clock
+from evaltap_service.base.clock import DAY, HOUR
+from evaltap_service.base.config.sources import BigQuerySource
 from evaltap_service.sources.bigquery.client import Client, Refused, TooLarge
 from evaltap_service.sources.bigquery.position import OVERLAP_SECONDS, Cursor, Position
 from evaltap_service.sources.bigquery.rows import Row, pages
 from evaltap_service.sources.bigquery.sql import Queries
+from evaltap_service.sources.records import Batch
 
 _SHORTEST_SECONDS = 10
 _KINDS = {

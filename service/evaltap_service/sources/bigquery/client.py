@@ -12,9 +12,9 @@ from google.auth.exceptions import GoogleAuthError
 from google.cloud import bigquery
 from google.cloud.bigquery.retry import DEFAULT_JOB_RETRY
 
-from evaltap_service.config.sources import BigQuerySource
-from evaltap_service.model.errors import SourceMissing, Unavailable
-from evaltap_service.model.wording import size
+from evaltap_service.base.config.sources import BigQuerySource
+from evaltap_service.base.errors import SourceMissing, Unavailable
+from evaltap_service.base.wording import size
 from evaltap_service.sources.base import BATCH_RECORDS
 from evaltap_service.sources.bigquery.sql import Queries, Query
 

@@ -10,8 +10,8 @@ from evaltap.formats.details import DETAILS
 from evaltap.formats.mapping import plain_name
 from evaltap.formats.registry import FORMATS
 from evaltap.formats.usual_names import GUESSED_COLUMNS
-from evaltap_service.config.sources import BigQuerySource
-from evaltap_service.config.sources.outcomes import OUTCOME_FIELDS, OutcomeKeys
+from evaltap_service.base.config.sources import BigQuerySource
+from evaltap_service.base.config.sources.outcomes import OUTCOME_FIELDS, OutcomeKeys
 
 _TIME_NAMES = ("timestamp", "logging_time", "starttime")
 _CONVERSATION_NAMES = ("conversation_id", "session_id", "trace", "trace_id")

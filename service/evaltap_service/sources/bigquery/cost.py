@@ -3,12 +3,12 @@
 import math
 from typing import NamedTuple
 
-from evaltap_service.config.sources import BigQuerySource
-from evaltap_service.config.times import runs_per_month
-from evaltap_service.model import clock
-from evaltap_service.model.clock import DAY, HOUR
-from evaltap_service.model.errors import Unavailable
-from evaltap_service.model.wording import size
+from evaltap_service.base import clock
+from evaltap_service.base.clock import DAY, HOUR
+from evaltap_service.base.config.sources import BigQuerySource
+from evaltap_service.base.config.times import runs_per_month
+from evaltap_service.base.errors import Unavailable
+from evaltap_service.base.wording import size
 from evaltap_service.sources.bigquery.client import Client
 from evaltap_service.sources.bigquery.position import LATE_SECONDS, OVERLAP_SECONDS
 from evaltap_service.sources.bigquery.sql import CELL_SECONDS, Queries

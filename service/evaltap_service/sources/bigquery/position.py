@@ -8,11 +8,11 @@ from collections.abc import Mapping
 
 import msgspec
 
-from evaltap_service.model import clock
-from evaltap_service.model.clock import DAY, HOUR
-from evaltap_service.model.records import Batch, RawRecord
+from evaltap_service.base import clock
+from evaltap_service.base.clock import DAY, HOUR
 from evaltap_service.sources.base import Bookmarks, Positions
 from evaltap_service.sources.bigquery.sql import CELL_SECONDS
+from evaltap_service.sources.records import Batch, RawRecord
 
 OVERLAP_SECONDS = 60
 """`APPENDS` is asked for this much again, in case a write shows only a moment after its time."""

@@ -13,10 +13,10 @@ import msgspec
 from google.cloud import bigquery
 
 from evaltap.hashing import digest
-from evaltap_service.model.errors import Unavailable
-from evaltap_service.model.records import RawRecord
+from evaltap_service.base.errors import Unavailable
 from evaltap_service.sources.base import BATCH_RECORDS
 from evaltap_service.sources.bigquery.sql import ARRIVAL, TIME
+from evaltap_service.sources.records import RawRecord
 
 
 class Row(NamedTuple):

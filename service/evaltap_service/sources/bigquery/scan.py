@@ -8,13 +8,13 @@ from itertools import accumulate, groupby
 
 from google.cloud import bigquery
 
-from evaltap_service.model import clock
-from evaltap_service.model.clock import DAY, HOUR
-from evaltap_service.model.records import Batch
+from evaltap_service.base import clock
+from evaltap_service.base.clock import DAY, HOUR
 from evaltap_service.sources.bigquery.client import Client, Result, TooLarge
 from evaltap_service.sources.bigquery.position import LATE_SECONDS, HandOver, Position, cell_of
 from evaltap_service.sources.bigquery.rows import pages
 from evaltap_service.sources.bigquery.sql import CELL_SECONDS, Queries, Query
+from evaltap_service.sources.records import Batch
 
 log = logging.getLogger(__name__)
 

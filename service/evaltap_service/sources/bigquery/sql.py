@@ -8,8 +8,8 @@ from typing import Any
 from google.cloud.bigquery import Row, ScalarQueryParameter, Table
 
 from evaltap.hashing import digest
-from evaltap_service.config.sources import BigQuerySource
-from evaltap_service.model.clock import DAY
+from evaltap_service.base.clock import DAY
+from evaltap_service.base.config.sources import BigQuerySource
 from evaltap_service.sources.bigquery.columns import Columns, quoted
 from evaltap_service.sources.bigquery.partitions import (
     Extent,

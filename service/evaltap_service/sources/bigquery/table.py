@@ -3,12 +3,11 @@
 import logging
 from collections.abc import Generator, Iterator
 
-from evaltap_service.config.sources import BigQuerySource
-from evaltap_service.model import clock
-from evaltap_service.model.clock import DAY, HOUR
-from evaltap_service.model.errors import Unavailable
-from evaltap_service.model.records import Batch, Range, SourceProblem
-from evaltap_service.model.wording import counted, iso
+from evaltap_service.base import clock
+from evaltap_service.base.clock import DAY, HOUR
+from evaltap_service.base.config.sources import BigQuerySource
+from evaltap_service.base.errors import Unavailable
+from evaltap_service.base.wording import counted, iso
 from evaltap_service.sources.base import Bookmarks
 from evaltap_service.sources.bigquery.appends import Appends, refusal, refused, ruled_out
 from evaltap_service.sources.bigquery.client import Client, Refused, TooLarge
@@ -16,6 +15,7 @@ from evaltap_service.sources.bigquery.cost import Estimate
 from evaltap_service.sources.bigquery.position import Cursor, HandOver, Position
 from evaltap_service.sources.bigquery.scan import Scan
 from evaltap_service.sources.bigquery.sql import Queries
+from evaltap_service.sources.records import Batch, Range, SourceProblem
 
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,16 @@
+"""`evaltap serve`."""
+
+from evaltap_service.app import server
+from evaltap_service.base.config.loading import load_config
+from evaltap_service.ingest.monitor import Monitor
+from evaltap_service.project import Project
+from evaltap_service.shell import terminal
+from evaltap_service.shell.options import DEFAULT_HOST, DEFAULT_PORT, ConfigPath, Host, Port
+
+
+def serve(host: Host = DEFAULT_HOST, port: Port = DEFAULT_PORT, config: ConfigPath = None) -> None:
+    """Sweep each source on its schedule, run the judges, and serve /metrics and the pages."""
+    monitor = Monitor(Project(load_config(config)))
+    if not monitor.configs:
+        terminal.note("The config has no `sources`, so there is nothing to sweep.")
+    server.Service(monitor, server.listen(host, port)).run()

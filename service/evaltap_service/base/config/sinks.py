@@ -1,0 +1,102 @@
+"""The keys of each kind of sink. Those that make a connection are the same as a source's."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+)
+
+from evaltap_service.base.config.sources import BigQuerySource, KafkaSource
+from evaltap_service.base.config.sources.bigquery import TableName
+from evaltap_service.base.config.sources.common import Name
+from evaltap_service.base.config.sources.kafka import OAuth, Servers
+from evaltap_service.base.config.times import Schedule
+
+
+class CommonSink(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True
+    )
+
+    name: Name
+    """Names the sink in series and in the store. Under a new name it gets everything again."""
+    every: Schedule = "1m"
+    """How often `serve` delivers: a duration, or a cron line in UTC."""
+    reasons: bool = True
+    """Send the verdicts' reasons, which may quote logged text."""
+
+
+class KafkaSink(CommonSink):
+    kind: Literal["kafka"]
+    bootstrap_servers: Servers
+    """Each as `host:port`."""
+    topic: str
+    """The topic to write to. It must exist."""
+    client: dict[str, Any] = Field(default_factory=dict, repr=False)
+    """Passed to kafka-python's producer: SASL, TLS, `api_version`, `compression_type`."""
+    oauth: OAuth | None = None
+
+    @property
+    def id(self) -> str:
+        """What the store keeps its progress under, so that another topic starts afresh."""
+        return f"{self.name} ({self.topic})"
+
+    def as_source(self) -> KafkaSource:
+        return KafkaSource(**{n: v for n, v in self if n in KafkaSource.model_fields})
+
+
+class BigQuerySink(CommonSink):
+    kind: Literal["bigquery"]
+    table: TableName
+    """`project.dataset.table`. It is created if the dataset lacks it."""
+    billing_project: str | None = None
+    """The project that makes the requests; by default the table's."""
+    location: str | None = None
+    """The dataset's region, where BigQuery cannot tell it."""
+    api_endpoint: str | None = None
+    """For an emulator. With it, no credentials are looked for or sent."""
+
+    @field_validator("table")
+    @classmethod
+    def _one_table(cls, table: str) -> str:
+        if table.endswith("*"):
+            raise ValueError("name one table; a wildcard cannot be written to")
+        return table
+
+    @property
+    def id(self) -> str:
+        return f"{self.name} ({self.table})"
+
+    def as_source(self) -> BigQuerySource:
+        return BigQuerySource(**{n: v for n, v in self if n in BigQuerySource.model_fields})
+
+
+SinkConfig = KafkaSink | BigQuerySink
+
+
+def _is_list(sinks: Any) -> Any:
+    if not isinstance(sinks, list):  # pydantic's own refusal would show passwords
+        raise ValueError("should be a list; start each sink with a dash")
+    return sinks
+
+
+def _distinct_names(sinks: list[SinkConfig], info: ValidationInfo) -> list[SinkConfig]:
+    """From the sources' too, since a problem names either in the same place."""
+    others = *info.data.get("sources", ()), *info.data.get("outcomes", ())
+    names = [each.name for each in (*sinks, *others)]
+    for repeated in (name for name in names if names.count(name) > 1):
+        raise ValueError(f"another sink or a source has the name `{repeated}`; rename one")
+    return sinks
+
+
+Sinks = Annotated[
+    list[Annotated[SinkConfig, Field(discriminator="kind")]],
+    BeforeValidator(_is_list),
+    AfterValidator(_distinct_names),
+]

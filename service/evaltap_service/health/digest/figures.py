@@ -1,0 +1,153 @@
+"""A week in figures. It holds ids and no customer's words, so that those can expire or be erased."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from pydantic import BaseModel
+
+from evaltap_service.base import clock
+from evaltap_service.base.clock import HOUR
+from evaltap_service.base.errors import NotFound
+from evaltap_service.base.problems import kinds_touching
+from evaltap_service.db.store import Store
+from evaltap_service.discovery import stored_proposals
+from evaltap_service.drift import stored_alarms
+from evaltap_service.drift.explanation import explain
+from evaltap_service.health import report as health_report
+from evaltap_service.health.problems import find_problems
+from evaltap_service.judges import judge_spend
+from evaltap_service.project import Project
+from evaltap_service.record import rates as record_rates
+from evaltap_service.record.metric_versions import ids_of_metrics, watched_ids
+from evaltap_service.triage import candidates, inbox, stored_cases
+from evaltap_service.triage.case_drafts import Drafts
+from evaltap_service.triage.inbox import WEEK
+
+TOP_THEMES = 5
+
+
+class Rate(BaseModel):
+    metric: str
+    now: float | None
+    before: float | None
+    problems: str = ""
+    """The kinds that touch it."""
+
+
+class ProblemEntry(BaseModel):
+    kind: str
+    source: str | None
+    metric: str | None
+    message: str
+
+
+class AlarmEntry(BaseModel):
+    source: str
+    metric: str
+    before: float
+    after: float
+    resolved: bool
+    """It has ended, whether it recovered or was accepted."""
+    accepted: bool = False
+    kind: str = "pass_rate"
+    change: str = ""
+    fired_at: float | None = None
+    explanation: str
+
+
+class ThemeEntry(BaseModel):
+    id: str
+    metric: str
+    failures: int
+    share: float
+    estimated: bool = False
+    marks: list[str]
+    example: str
+
+
+class Digest(BaseModel):
+    project: str
+    since: float
+    until: float
+    exchanges: int
+    problems: list[ProblemEntry] = []
+    """As they stood when it was made."""
+    rates: list[Rate]
+    alarms: list[AlarmEntry]
+    themes: list[ThemeEntry]
+    cases_added: list[str]
+    dollars: float
+    proposed: list[str] = []
+    """The metrics that were first proposed in the week, and still wait for a decision."""
+
+
+def compile_digest(project: Project, store: Store, until: float | None = None) -> Digest:
+    """Of the week to that time; by default, to the newest exchange."""
+    ids, sources = ids_of_metrics(store, project.metrics.values()), project.source_names()
+    watched = watched_ids(store, project.metrics.values())
+    with store.reading() as connection:
+        until = until or inbox.week(connection, sources, 0).until
+        until = -(-until // HOUR) * HOUR  # rollups are hourly
+        since = until - WEEK
+        report = health_report.report(connection, ids, clock.now())
+        problems = find_problems(project, connection, report, losses_within=WEEK)
+        rates = [
+            Rate(
+                metric=name,
+                now=record_rates.tally_between(connection, sources, id, since, until).pass_rate,
+                before=record_rates.tally_between(
+                    connection, sources, id, since - WEEK, since
+                ).pass_rate,
+                problems=kinds_touching(problems, project.sources_running(name), name),
+            )
+            for name, id in ids.items()
+        ]
+        alarms = [
+            AlarmEntry(
+                source=alarm.source,
+                metric=alarm.metric,
+                before=alarm.rate_before,
+                after=alarm.rate_after,
+                resolved=alarm.resolved_at is not None,
+                accepted=bool(alarm.accepted_by),
+                kind=alarm.kind,
+                change=alarm.change,
+                fired_at=alarm.fired_at,
+                explanation=explain(connection, alarm).describe(),
+            )
+            for alarm in stored_alarms.listed_alarms(connection, sources, watched.values(), since)
+            if alarm.fired_at <= until
+        ]
+        view = inbox.View(since, until, sources)
+        top, _ = inbox.ranked(connection, view, project.critical_metrics, limit=TOP_THEMES)
+        return Digest(
+            project=project.settings.project,
+            since=since,
+            until=until,
+            exchanges=record_rates.traffic(connection, sources, since, until).exchanges,
+            problems=[
+                ProblemEntry.model_validate(replace(p, quote="").as_json()) for p in problems
+            ],
+            rates=rates,
+            alarms=alarms,
+            themes=[ThemeEntry.model_validate(theme, from_attributes=True) for theme in top],
+            cases_added=[case.id for case in stored_cases.added_since(connection, since)],
+            proposed=[
+                f"{each.name}: {each.summary}"
+                for each in stored_proposals.listed(connection)
+                if each.state == "open" and each.code and each.found_at >= since
+            ],
+            dollars=judge_spend.between(connection, since, until - 1).dollars,
+        )
+
+
+def examples(digest: Digest, store: Store, drafts: Drafts) -> dict[str, list[str]]:
+    """By theme: the reason, prompt and reply of its example, redacted, while those are kept."""
+    found = {}
+    for theme in digest.themes:
+        with suppress(NotFound), store.reading() as connection:
+            candidate = candidates.find(connection, theme.example)
+            x = candidates.exchange_of(connection, candidate)
+            reason = next(f.reason for f in candidate.failed if f.metric == theme.metric)
+            found[theme.id] = drafts.redactor(x).value([reason, x.prompt, x.reply])
+    return found

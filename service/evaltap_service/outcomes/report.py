@@ -1,0 +1,131 @@
+"""Each outcome's scores, with its rate over time and by release, for every face alike."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from evaltap.stats import Estimate, Tally, weighted_share
+from evaltap_service.base.clock import DAY, HOUR
+from evaltap_service.base.problems import Problem
+from evaltap_service.base.wording import counted, is_release_label, iso, one_line
+from evaltap_service.db.queries import Connection
+from evaltap_service.db.store import Store
+from evaltap_service.outcomes import stored_outcomes
+from evaltap_service.outcomes.scores import NOT_A_RANDOM_SAMPLE, Score, scores
+from evaltap_service.outcomes.stored_outcomes import Reading
+from evaltap_service.project import Project
+from evaltap_service.record import rates, slices
+from evaltap_service.record.metric_versions import ids_of_metrics, outcome_ids
+
+_MOST_REJECTED = 0.25
+
+
+@dataclass(frozen=True)
+class ReleaseRate:
+    label: str
+    value: str
+    rated: int
+    good: Estimate | None
+
+
+@dataclass(frozen=True)
+class OutcomeReport:
+    score: Score
+    by_day: dict[int, Tally]
+    """A pass is a good outcome."""
+    by_release: list[ReleaseRate]
+
+    def as_json(self) -> dict[str, Any]:
+        days = [
+            {"day": iso(start), "rated": t.passed + t.failed, "good_rate": t.pass_rate}
+            for start, t in self.by_day.items()
+        ]
+        releases = [
+            {
+                "label": r.label,
+                "value": r.value,
+                "rated": r.rated,
+                "good_rate": r.good and r.good.rate,
+            }
+            for r in self.by_release
+        ]
+        return self.score.as_json() | {"by_day": days, "by_release": releases}
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    reports: list[OutcomeReport]
+    readings: list[Reading]
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "outcomes": {each.score.name: each.as_json() for each in self.reports},
+            "sources": {
+                r.name: {"used": r.used, "rejected": r.rejected, "last_rejection": r.last_rejection}
+                for r in self.readings
+            },
+            "note": NOT_A_RANDOM_SAMPLE,
+        }
+
+
+def report_outcomes(project: Project, store: Store, source: str | None, since: float) -> Outcomes:
+    metric_ids = ids_of_metrics(store, project.metrics.values())
+    sources = project.source_names(source)
+    with store.reading() as connection:
+        ids = outcome_ids(connection)
+        readings = stored_outcomes.readings(connection)
+        reports = [
+            OutcomeReport(
+                score,
+                _by_day(connection, ids[score.name], sources, since),
+                _by_release(connection, ids[score.name], sources, since),
+            )
+            for score in scores(project, connection, metric_ids, sources, since)
+        ]
+    return Outcomes(
+        reports, [readings[c.name] for c in project.settings.outcomes if c.name in readings]
+    )
+
+
+def outcome_problems(project: Project, connection: Connection) -> Iterator[Problem]:
+    readings = stored_outcomes.readings(connection) if project.settings.outcomes else {}
+    for name in (config.name for config in project.settings.outcomes if config.name in readings):
+        reading = readings[name]
+        if reading.problem:
+            cause = "Its outcomes cannot be read"
+            step = "`evaltap validate` tries it."
+            yield Problem(
+                reading.problem_kind, name, None, cause, step, one_line(reading.problem, 300)
+            )
+        if reading.rejected > _MOST_REJECTED * (reading.used + reading.rejected):
+            cause = f"{counted(reading.rejected, 'record')} gave no outcome"
+            step = "Mend its `fields` or `bad_below`, and it is read again."
+            yield Problem(
+                "mostly_rejected", name, None, cause, step, one_line(reading.last_rejection, 300)
+            )
+
+
+def _by_day(connection: Connection, id: int, sources: list[str], since: float) -> dict[int, Tally]:
+    trends = rates.trends(connection, [id], since, rates.FAR_FUTURE, DAY)
+    days: dict[int, Tally] = defaultdict(Tally)
+    for source in sources:
+        for start, tally in trends[source, id].items():
+            days[start].merge(tally)
+    return dict(sorted(days.items()))
+
+
+def _by_release(
+    connection: Connection, id: int, sources: list[str], since: float
+) -> list[ReleaseRate]:
+    parts: dict[tuple[str, str], list[tuple[float, float, int]]] = defaultdict(list)
+    sliced = slices.between(connection, HOUR, since, rates.FAR_FUTURE, [id])
+    for (source, _, label, value), part in sliced.items():
+        if source in sources and is_release_label(label) and part.graded:
+            weight = part.weight / part.graded
+            passed = round(part.pass_rate * part.graded)
+            parts[label, value] += (weight, weight, passed), (weight, 0, part.graded - passed)
+    return [
+        ReleaseRate(label, value, sum(n for _, _, n in groups), weighted_share(groups))
+        for (label, value), groups in sorted(parts.items())
+    ]

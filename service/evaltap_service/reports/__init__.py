@@ -1,1 +1,0 @@
-"""What the commands, the pages and the series all show alike."""

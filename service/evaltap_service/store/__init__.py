@@ -1,1 +1,0 @@
-"""Everything that must outlive the process, in SQLite or PostgreSQL."""

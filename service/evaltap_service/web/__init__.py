@@ -1,1 +1,0 @@
-"""What `evaltap serve` answers over HTTP."""
