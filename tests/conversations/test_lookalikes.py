@@ -78,7 +78,12 @@ def test_windows_with_no_conversation_id_count_each_turn_once(turns, seed):
 
 
 @pytest.mark.parametrize(
-    "as_logged", [("Context: a page. Question: {}", "{}"), ("{}", "<think>hm</think>{}")]
+    "as_logged",
+    [
+        ("Context: a page. Question: {}", "{}"),
+        ("Answer briefly. {}", "{}"),
+        ("{}", "<think>hm</think>{}"),
+    ],
 )
 def test_a_turn_that_later_histories_have_in_another_form_counts_once(as_logged):
     texts = ["q0", "a0", "q1", "a1", "q2", "a2"]

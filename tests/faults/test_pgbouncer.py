@@ -21,9 +21,9 @@ UNION ALL SELECT name FROM pg_settings WHERE source = 'session' AND name ~ 'time
 """
 ENDLESS_JOB = """
 import pathlib, sys
-from evaltap_service.store import database, job_locks, leases
+from evaltap_service.db import leases, store
 leases.LEASE_SECONDS = 4
-locks = job_locks.JobLocks(database.Store(sys.argv[1], pathlib.Path()))
+locks = leases.JobLocks(store.Store(sys.argv[1], pathlib.Path()))
 locks.run_once_a_period("job", sys.stdin.read)
 """
 

@@ -39,7 +39,10 @@ def public_names():
         yield from (f"config {within}{key}".replace("`", "") for key, *_ in rows)
     with TemporaryDirectory() as folder:
         paths = app_of(Team(Path(folder))).openapi()["paths"]
-    yield from (f"route {method.upper()} {path}" for path in paths for method in paths[path])
+    for path, methods in paths.items():
+        # A conversation's id may have a slash in it, which the recorded names say and OpenAPI does not.
+        route = path.replace("conversations/{id}", "conversations/{id:path}")
+        yield from (f"route {method.upper()} {route}" for method in methods)
     yield from (f"series evaltap_{name} {labels}".strip() for name, (labels, _) in SERIES.items())
 
 

@@ -67,6 +67,9 @@ class Transcript:
     """The transcript that this one continues, by one of its `known_as`."""
     known_as: tuple[str, ...] = ()
     """Names by which a later record may refer to this one, such as a response's id."""
+    echoes_history: bool = False
+    """The history ended with this very turn, which `messages` have once. Either the logger adds each
+    turn before it writes, or the turn happened twice; only the record before can tell."""
 
     def omit(self, why: str | None) -> None:
         if why and not self.details.get("omitted"):

@@ -34,6 +34,7 @@ def read_conversation(
     history = read_messages(record["history"]) if record.get("history") else []
     if not _is_answered(messages or history):
         messages = messages + _reply(record, details)
+    echoes_history = bool(history) and _ends_with(history, messages)
     if history:
         messages = _after(history, messages)
     if record.get("tool_calls"):
@@ -41,20 +42,32 @@ def read_conversation(
     if not _TAKEN.issuperset(record):
         _note_leftovers(record, messages, _TAKEN.union(taken))
         details |= filled(tools=tools_offered(record))
-    return Transcript(messages, details, may_get_an_end="id" in details)
+    return Transcript(
+        messages, details, may_get_an_end="id" in details, echoes_history=echoes_history
+    )
 
 
 def _after(history: list[Message], turn: list[Message]) -> list[Message]:
     """A logger may have added the turn to the history, or its prompt, before it wrote the record."""
-    start = max((at for at, message in enumerate(history) if message.role == "user"), default=0)
-    last = history[start:]
-    if not (turn and turn[0].role == "user" and last[0] == turn[0]):
-        return history + turn
-    if not _is_answered(last):
-        return history + turn[1:] if len(turn) <= 2 else history[:start] + turn
-    if last[-1] == turn[-1]:
-        return history if len(last) > len(turn) else history[:start] + turn
+    last = _last_turn_of(history)
+    earlier = history[: -len(last)]
+    if _ends_with(history, turn):
+        return history if len(last) > len(turn) else earlier + turn
+    if turn and turn[0].role == "user" and last[0] == turn[0] and not _is_answered(last):
+        return history + turn[1:] if len(turn) <= 2 else earlier + turn
     return history + turn
+
+
+def _ends_with(history: list[Message], turn: list[Message]) -> bool:
+    """Whether the history's last turn has the same prompt and the same reply."""
+    last = _last_turn_of(history)
+    is_whole = _is_answered(last) and last[0].role == "user"
+    return is_whole and bool(turn) and (last[0], last[-1]) == (turn[0], turn[-1])
+
+
+def _last_turn_of(history: list[Message]) -> list[Message]:
+    start = max((at for at, message in enumerate(history) if message.role == "user"), default=0)
+    return history[start:]
 
 
 def _is_answered(messages: list[Message]) -> bool:

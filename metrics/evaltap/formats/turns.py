@@ -47,6 +47,8 @@ class Turn(msgspec.Struct, gc=False):
     """Where it lies in its source, which is its id unless it `has_id`."""
     has_id: bool = True
     is_dated: bool = True
+    echoes_history: bool = False
+    """See `Transcript`."""
 
     @property
     def exchange(self) -> Exchange:
@@ -156,6 +158,7 @@ def _turn(
         details_adapter().validate_python(details),
         follows=transcript.follows,
         known_as=transcript.known_as,
+        echoes_history=transcript.echoes_history,
         reliable_conversation_id=transcript.reliable_conversation_id,
         call_ids=_call_ids(own, transcript) if len(own) > 1 and not transcript.follows else (),
     )

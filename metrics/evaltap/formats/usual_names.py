@@ -56,7 +56,8 @@ def under_usual_names(record: Record) -> dict[str, Any]:
     if ids and len(given := list(_ids(record, ids))) == 1:
         ((_, id),) = given
         # A turn's number says nothing without its conversation.
-        if named or record.get("conversation_id") or not (id.isdecimal() and len(id) <= 3):
+        has_conversation = named or record.get("conversation_id") not in (None, "")
+        if has_conversation or not (id.isdecimal() and len(id) <= 3):
             found["id"] = id
     if len(set(named.values())) > 1:
         found["history_omitted"] = _note_rivals("conversation_id", "conversation", list(named))

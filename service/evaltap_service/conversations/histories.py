@@ -24,6 +24,9 @@ NO_LONGER_HELD = (
     "`evaltap backfill` reads them again"
 )
 ERASED = "earlier turns of its conversation have been erased"
+SHORTENED = (
+    "its history leaves out earlier turns or tool calls; log a conversation id with each record"
+)
 NOT_IN_THE_LOG = "it continues a call that is not in the log, so its history is not whole"
 
 _OF_THE_RECORD = (
@@ -175,6 +178,8 @@ class Conversation:
     def _gap_before(self, node: Node) -> str | None:
         if node.lacks_parent or (node.continues and next(_calls(node)).lacks_parent):
             return NOT_IN_THE_LOG
+        if node.record.has_short_history:
+            return SHORTENED
         return TOO_LONG if self.outline.is_overflow and not node.record.before else None
 
     def _as_history(self, node: Node) -> list[Message] | None:

@@ -4,6 +4,7 @@ A record offers names for its own turn. For each turn of its history, it wants t
 record of that turn would offer. A name includes the turns before, since many customers say "Yes".
 """
 
+import re
 from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple
@@ -17,6 +18,8 @@ CONTEXT_TURNS = 3
 _TELLING = 20
 """A prompt of fewer characters may well be that of many conversations."""
 _LONGEST_BARE = 200
+_SEAM = re.compile(r"[:\n。]|[.!?\]>)] ")
+"""Where an instruction or some context may have been joined to what the user typed."""
 
 
 class Wanted(NamedTuple):
@@ -54,6 +57,11 @@ def offered_and_wanted(
     return tuple(offered), wanted
 
 
+def name_of_first_turn(messages: list[Message], seed: int) -> int:
+    """The first name that a record with this turn and no history offers."""
+    return _alone(*prompt_and_reply(messages), seed)
+
+
 def _exact(chain: int, prompt: str, reply: str, seed: int) -> int:
     """By the prompt alone if that is telling, since a history may have the reply in another form."""
     return _alone(prompt, "" if len(prompt) >= _TELLING else reply, chain ^ seed)
@@ -69,4 +77,4 @@ def _alone(prompt: str, reply: str, seed: int) -> int:
 
 
 def _may_be_a_template(prompt: str) -> bool:
-    return ":" in prompt or "\n" in prompt or len(prompt) > _LONGEST_BARE
+    return len(prompt) > _LONGEST_BARE or _SEAM.search(prompt) is not None

@@ -11,7 +11,11 @@ from msgspec import Struct
 from evaltap.exchange import details_adapter
 from evaltap.formats.turns import NEVER_FINISHED, Turn
 from evaltap.messages import Message
-from evaltap_service.conversations.history_links import Wanted, offered_and_wanted
+from evaltap_service.conversations.history_links import (
+    Wanted,
+    name_of_first_turn,
+    offered_and_wanted,
+)
 from evaltap_service.conversations.outline import Entry, Segment
 from evaltap_service.conversations.texts import Texts, encode
 from evaltap_service.record.keys import (
@@ -53,6 +57,11 @@ class LoggedTurn(Struct, array_like=True, omit_defaults=True, gc=False):
     """It lies just outside the time range, and is read only for the sake of other turns."""
     first_key: bytes = b""
     """The entry's key as the worker set it."""
+    told_steps: int = 0
+    """If it is loose, the answered prompts and the tool calls in its history."""
+    own_steps: int = 0
+    first_turn: int = 0
+    """For a conversation's second turn, the link that the first would offer if it had no id."""
 
     def conversation_in(self, namespace: str) -> bytes:
         if self.conversation_id:
@@ -123,9 +132,12 @@ class Packer:
             logged.offers, logged.wants = offered_and_wanted(
                 told, history, turn.messages, self._seed
             )
+            logged.told_steps, logged.own_steps = _steps_in(told), _steps_in([turn.messages])
         elif turn.call_ids:
             entry.first_call = hash_of(turn.call_ids[0])
             entry.calls = tuple(map(hash_of, turn.call_ids)) if turn.pending else ()
+        if len(told) == 1 and not logged.is_loose:
+            logged.first_turn = name_of_first_turn(told[0], self._seed)
         logged.take_keys(self._namespace)
         logged.texts, self._unsent = self._unsent, logged.texts
         return logged
@@ -153,7 +165,7 @@ class Packer:
             entry.reply_length = len(last.content.strip())
         entry.has_error = (details.get("error") or NEVER_FINISHED) != NEVER_FINISHED
         entry.is_omitted = bool(details.get("omitted"))
-        entry.is_pending = turn.pending
+        entry.is_pending, entry.echoes_history = turn.pending, turn.echoes_history
         if turn.call_key:
             entry.call_key = link_name("turn", self._namespace, turn.call_key)
         if turn.follows:
@@ -197,6 +209,11 @@ def segments_in(messages: list[Message]) -> list[list[Message]]:
         else:
             segment.append(message)
     return segments
+
+
+def _steps_in(segments: list[list[Message]]) -> int:
+    answered = sum([len(messages) > 1 and messages[0].role == "user" for messages in segments])
+    return answered + sum([len(m.tool_calls) for messages in segments for m in messages])
 
 
 def decode_fields(fields: bytes) -> tuple[str, dict[str, Any]]:

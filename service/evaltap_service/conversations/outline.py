@@ -105,6 +105,10 @@ class Entry(_Stored):
     pieces: int = 0
     completes: tuple[int, ...] = ()
     """The identities of the records that it replaced."""
+    echoes_history: bool = False
+    """See `Transcript`."""
+    has_short_history: bool = False
+    """With no conversation id, the record before has turns or tool calls that this one leaves out."""
 
 
 class Graded(_Stored):
@@ -144,6 +148,8 @@ class Outline(_Stored):
     is_overflow: bool = False
     """It is one turn of a conversation that was full."""
     is_erased: bool = False
+    moved_to: bytes = b""
+    """The conversation that its one turn has proved to open."""
 
     @property
     def is_full(self) -> bool:

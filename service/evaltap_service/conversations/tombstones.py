@@ -53,6 +53,8 @@ def erased_among(
         for namespace in namespaces:
             for key, in_ours in zip(_keys_of(turn, namespace), own, strict=True):
                 ours.setdefault(key, []).append(in_ours)
+            if turn.id == turn.place:  # an older release knew a record with no id by its place
+                ours.setdefault(plain_key(namespace, turn.place), []).extend(own)
         for key in _keys_of_history(turn, said) if any_of_words else ():
             ours.setdefault(key, []).extend(own)
     standing = _standing(connection, source, ours)

@@ -139,6 +139,7 @@ class _Tree:
         self._by_id: dict[int, Node | None] = {}
         """None for an id that different prompts have, which so names no turn."""
         self._only_told: list[Node] = []
+        self._said_again: set[Node] = set()
 
     def add(self, entry: Entry) -> None:
         segment = self._outline.segment_of(entry.text)
@@ -176,6 +177,9 @@ class _Tree:
     def _after_its_history(self, entry: Entry, segment: Segment) -> Node:
         parent = self._last_told(entry)
         same = self._child(parent, segment)
+        if same and entry.echoes_history and self._is_said_again(same, entry):
+            self._said_again.add(node := Node(entry.key, segment, entry.text, same, entry))
+            return self._new(node)
         if same and same.entry:
             is_retold = same.text == entry.text or not (same.entry.before or same.teller)
             if is_retold and segment.reply and not self._both_have_rows(same, entry):
@@ -184,6 +188,15 @@ class _Tree:
         if same := same or self._told_too_early(entry, segment, parent):
             return self._claimed(same, entry, segment)
         return self._new(Node(entry.key, segment, entry.text, parent, entry))
+
+    def _is_said_again(self, same: Node, entry: Entry) -> bool:
+        """Whether the record's history meant `same`, and so the user has asked the same twice.
+
+        A logger that adds each turn to the history before it writes did so for `same` as well.
+        """
+        if same.entry is None or (same.entry.id and same.entry.id == entry.id):
+            return False
+        return not same.entry.echoes_history or same in self._said_again
 
     def _told_too_early(self, entry: Entry, segment: Segment, parent: Node | None) -> Node | None:
         """The turn in another form, from a history whose time does not show that it came later."""

@@ -3,6 +3,8 @@
 Such a record may have come to another id, conversation or text, so it does not look like a repeat.
 """
 
+import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from evaltap_service.base import clock
@@ -47,26 +49,34 @@ class EarlierRows:
         rows = exchanges.with_plain_keys(connection, source.namespace, every)
         rowless = exchanges.rowless_among(connection, every)
 
+        unnamed = self._rows_named_by_place(connection, source, turns)
         found: list[EarlierRow | None] = []
         taken = set()
         for turn, its_keys in zip(turns, keys, strict=True):
-            candidates = [
-                EarlierRow(
-                    r.key,
-                    r.conversation,
-                    r.time,
-                    r.grading.swept,
-                    bool(r.grading.basis),
-                    not r.details,
-                )
-                for key in its_keys
-                for r in rows.get(key, ())
-                if _is_of(r, turn)
-            ]
+            matching = [row for key in its_keys for row in rows.get(key, ()) if _is_of(row, turn)]
+            matching += unnamed.get((turn.conversation, turn.entry.time), ())
+            candidates = list(map(_as_earlier_row, matching))
             for each in filter(None, map(rowless.get, its_keys)):
                 candidates.append(EarlierRow(each.key, each.key, each.time, each.swept, False))
             found.append(row := next((each for each in candidates if each.key not in taken), None))
             taken.add(row and row.key)
+        return found
+
+    def _rows_named_by_place(
+        self, connection: Connection, source: StoredSource, turns: Sequence[LoggedTurn]
+    ) -> dict[tuple[bytes, float], list[ExchangeRow]]:
+        """By conversation and time, the rows of an older release that saw no id in their records.
+
+        The place says nothing once such a record has been delivered again, or its file edited.
+        """
+        upgraded_at = source.upgraded_at or -math.inf
+        named = {t.conversation for t in turns if t.conversation_id and t.entry.time <= upgraded_at}
+        found = defaultdict(list)
+        for key, rows in exchanges.turns_of(connection, named, named=True).items():
+            for row in rows:
+                details = unpacked_details(row.details) if row.details else None
+                if details and details.id == details.place and not row.grading.basis:
+                    found[key, row.time].append(row)
         return found
 
     def _may_have_one(self, source: StoredSource, turn: LoggedTurn) -> bool:
@@ -78,6 +88,12 @@ class EarlierRows:
         if source.upgraded_at is None:
             return False
         return not entry.is_dated or entry.time <= source.upgraded_at + clock.DAY
+
+
+def _as_earlier_row(row: ExchangeRow) -> EarlierRow:
+    grading = row.grading
+    has_outline, is_erased = bool(grading.basis), not row.details
+    return EarlierRow(row.key, row.conversation, row.time, grading.swept, has_outline, is_erased)
 
 
 def _former_ids(turn: LoggedTurn) -> Iterator[str]:

@@ -103,7 +103,7 @@ class OpenConversations:
         rows, waiting, uses = [], [], Counter[int]()
         for number, (key, each) in enumerate(self.with_news.items()):
             old, outline = self._stored.get(key), each.outline
-            if not (old or outline.entries):
+            if not (old or outline.entries or outline.moved_to):
                 continue
             last_time = max([entry.time for entry in outline.entries], default=now)
             held_from = old.held_from if old else None

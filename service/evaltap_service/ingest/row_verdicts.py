@@ -12,7 +12,7 @@ from evaltap_service.judges.judge_queue import Priority
 from evaltap_service.record import faults
 from evaltap_service.record.graded import GradedExchange, Sample
 from evaltap_service.record.metric_versions import OUTCOME_PREFIX
-from evaltap_service.record.rows import ExchangeRow, RowVerdict
+from evaltap_service.record.rows import ExchangeRow, RowVerdict, unpacked_details
 from evaltap_service.record.writer import ExchangeWriter
 from evaltap_service.workers.tasks import Placed
 
@@ -100,6 +100,9 @@ class Verdicts:
             return {}
         elif not grading.basis:  # what an older release saw is not known, and a check costs nothing
             outdated = [id for id in ours if id in grading.verdicts]
+            if _has_joined_a_conversation(row, x):
+                whole = self._lane.conversation_metrics
+                outdated += [id for id in grading.verdicts if names[id] in whole]
         elif grading.is_partial:
             lanes = self._lane.metric_ids.values()
             outdated = [
@@ -167,3 +170,11 @@ class Verdicts:
         """Then an edit may have been undone, and the inbox must be told this version's verdict."""
         names = self._rows.metric_names
         return any(id != metric_id and names[id] == names[metric_id] for id in row.grading.verdicts)
+
+
+def _has_joined_a_conversation(row: ExchangeRow, x: GradedExchange) -> bool:
+    """Whether the row was graded as a conversation of its own, which it has proved not to be."""
+    if not (row.details and x.details):
+        return False
+    before, now = (unpacked_details(each).conversation_id for each in (row.details, x.details))
+    return before != now

@@ -180,12 +180,18 @@ class Filing:
             return "expired"
         if not self._is_furthest(turn, conversation):
             return "intermediate" if entry.is_pending else "duplicate"
+        if turn.first_turn and not conversation.outline.is_erased:
+            self._linker.adopt_first_turn(turn, conversation)
         conversation.add(turn, self._final_tools)
         return self._filed_as(turn, entry, conversation)
 
     def _conversation_for(self, turn: LoggedTurn) -> OpenConversation:
         entry, conversations = turn.entry, self._conversations
         found = conversations.get(turn.conversation)
+        if (moved_to := found.outline.moved_to) and (
+            conversations.get(moved_to).with_identity(entry.identity)
+        ):
+            return conversations.get(moved_to)
         opening = found.outline.opening
         if (
             opening
@@ -331,6 +337,8 @@ class Filing:
         if len(outline.entries) != 1 or outline.is_erased or outline.is_overflow:
             return False
         (entry,) = outline.entries
+        if entry.has_short_history:
+            return False
         has_no_other_turns = outline.covered.issuperset(outline.told)
         known = outline.graded.get(entry.key)
         return (

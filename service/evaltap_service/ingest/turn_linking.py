@@ -4,11 +4,12 @@
 |-------------------------|--------------------------------------------------------------------|
 | A response or a start   | The conversation that has it; or those that follow it, and lack it |
 | A turn's first call     | The conversation with the furthest call of it, and how far that is |
-| What was said in a turn | The family of its own record; or a conversation that tells it      |
+| What was said in a turn | An `_Offer` from its own record; or a conversation that tells it   |
 | A record with no id     | How many equal ones its file has had                               |
 """
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from evaltap_service.conversations.history_links import CONTEXT_TURNS
 from evaltap_service.conversations.logged_turn import LoggedTurn
@@ -20,6 +21,31 @@ from evaltap_service.record.keys import chained, key_within
 _KEY_BYTES = 16
 _FAMILY_BYTES = 4
 _FINISHED = b"\xff" * 4
+
+
+_MOST_STEPS = 0xFFFF
+_LONGEST_PAUSE = 3600
+"""Between a first turn that was logged with no conversation id and the second, which has one."""
+
+
+class _Offer(NamedTuple):
+    """What a link holds once a turn's own record has been read."""
+
+    family: bytes
+    steps: int
+    """Prompts and tool calls up to the end of the turn. Of records that say the same, the fewest."""
+    conversation: bytes = b""
+    """Given only for a first turn that no other record has."""
+
+    def packed(self) -> bytes:
+        return self.family + min(self.steps, _MOST_STEPS).to_bytes(2) + self.conversation
+
+    @classmethod
+    def in_link(cls, value: bytes | None) -> "_Offer | None":
+        if not value or len(value) == _KEY_BYTES + _FAMILY_BYTES:  # a conversation that tells it
+            return None
+        steps = value[_FAMILY_BYTES : _FAMILY_BYTES + 2]
+        return cls(value[:_FAMILY_BYTES], int.from_bytes(steps), value[_FAMILY_BYTES + 2 :])
 
 
 class Linker:
@@ -89,20 +115,49 @@ class Linker:
 
     def offer(self, turns: Sequence[LoggedTurn]) -> None:
         """These turns have records of their own, so no history need stand in for them."""
-        for turn in turns:
-            family = _family(turn)
-            for name in turn.offers:
-                known = self._links.get(name) or b""
-                if len(known) == _FAMILY_BYTES:
-                    continue
-                self._links.set(name, family)
-                if known and known[_KEY_BYTES:] != family:
-                    teller = self._conversations.get(known[:_KEY_BYTES])
-                    if wanted := teller.outline.wants.pop(name, None):
-                        teller.outline.cover(*wanted)
-                        self._conversations.note_news(teller)
+        for turn in sorted(turns, key=lambda turn: (turn.entry.time, len(turn.history))):
+            before = max(turn.told_steps, self._steps_before(turn))
+            turn.entry.has_short_history = before > turn.told_steps
+            steps = _MOST_STEPS if turn.entry.is_pending else before + turn.own_steps
+            is_first = not (turn.history or turn.conversation_id)
+            for place, name in enumerate(turn.offers):
+                conversation = turn.conversation if is_first and not place else b""
+                self._offer(name, _Offer(_family(turn), steps, conversation))
         in_doubt = (t for t in turns if t.wants and not self._is_offered(t, t.wants[-1].exact))
         self._links.load(n for t in in_doubt for exact, near in t.wants for n in (exact, *near))
+
+    def _steps_before(self, turn: LoggedTurn) -> int:
+        """As the record of the last turn in its history has them, if that has been read."""
+        if not turn.wants:
+            return 0
+        exact, near = turn.wants[-1]
+        offers = (_Offer.in_link(self._links.get(name)) for name in (exact, *near) if name)
+        return next((o.steps for o in offers if o and o.steps < _MOST_STEPS), 0)
+
+    def _offer(self, name: int, offer: _Offer) -> None:
+        known = self._links.get(name)
+        if earlier := _Offer.in_link(known):
+            conversation = earlier.conversation if earlier.family == offer.family else b""
+            offer = _Offer(earlier.family, min(earlier.steps, offer.steps), conversation)
+        elif known and known[_KEY_BYTES:] != offer.family:
+            teller = self._conversations.get(known[:_KEY_BYTES])
+            if wanted := teller.outline.wants.pop(name, None):
+                teller.outline.cover(*wanted)
+                self._conversations.note_news(teller)
+        self._links.set(name, offer.packed())
+
+    def adopt_first_turn(self, turn: LoggedTurn, conversation: OpenConversation) -> None:
+        """A server may name a conversation only as it answers, so that its first record has no id."""
+        offer = _Offer.in_link(self._links.get(turn.first_turn))
+        if conversation.outline.entries or not (offer and offer.conversation):
+            return
+        first = self._conversations.get(offer.conversation)
+        entries = first.outline.entries
+        if len(entries) != 1 or first.outline.is_erased:
+            return
+        if 0 <= turn.entry.time - entries[0].time <= _LONGEST_PAUSE:
+            self._merge(first, conversation)
+            first.outline.moved_to = conversation.key
 
     def cover(self, turn: LoggedTurn, conversation: OpenConversation) -> None:
         """Note how much of its history has records elsewhere, and ask to be told of the rest."""
@@ -116,14 +171,14 @@ class Linker:
             elif chain not in outline.covered:
                 reach = {exact: MAX_TURNS} | dict.fromkeys(near, CONTEXT_TURNS + 1)
                 for name in filter(None, reach):
-                    if len(self._links.get(name) or b"") != _FAMILY_BYTES:
+                    if not _Offer.in_link(self._links.get(name)):
                         outline.wants[name] = chain, reach[name]
                         self._links.set(name, conversation.key + _family(turn))
             chain = outline.told[chain][0]
 
     def _is_offered(self, turn: LoggedTurn, name: int) -> bool:
-        known = self._links.get(name) if name else None
-        return known is not None and len(known) == _FAMILY_BYTES and known != _family(turn)
+        offer = _Offer.in_link(self._links.get(name)) if name else None
+        return offer is not None and offer.family != _family(turn)
 
     def _ask_for(self, name: int, follower: OpenConversation) -> None:
         followers = self._links.get(_wanted(name)) or b""
@@ -160,8 +215,7 @@ def _names_of(turn: LoggedTurn) -> Iterator[int]:
     entry = turn.entry
     for name in (*entry.known_as, entry.follows) if entry.follows else entry.known_as:
         yield from (name, _wanted(name))
-    if turn.copies:
-        yield turn.copies
+    yield from filter(None, (turn.copies, turn.first_turn))
     if turn.is_loose:
         yield from turn.offers
         for exact, near in turn.wants[-1:]:

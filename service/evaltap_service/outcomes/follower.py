@@ -12,6 +12,8 @@ from evaltap_service.record.rows import unpacked_details
 class _OutcomeFollower(Follower):
     def rows_changed(self, connection: Connection, changes: RowChanges) -> None:
         stored_outcomes.note_changes(connection, _keys_that_outcomes_may_name(changes))
+        erased = [row.id_hash for row in changes.rows if not row.details and row.id_hash]
+        stored_outcomes.note_changes(connection, stored_outcomes.keys_of_ids(connection, erased))
 
 
 def _keys_that_outcomes_may_name(changes: RowChanges) -> Iterator[bytes]:

@@ -1,7 +1,7 @@
 """Outcomes as they were given, and which of them have yet to be joined to their conversations."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -23,6 +23,7 @@ from evaltap_service.outcomes.tables import outcome_links as links
 from evaltap_service.outcomes.tables import outcome_sources
 from evaltap_service.outcomes.tables import outcome_values as values
 from evaltap_service.record import source_states
+from evaltap_service.record.keys import keys_with_id_hash
 from evaltap_service.record.metric_versions import outcome_ids
 from evaltap_service.record.source_states import StoredSource
 
@@ -58,6 +59,14 @@ def note_changes(connection: Connection, keys: Iterable[bytes]) -> None:
     """Mark these conversations for joining again. Without outcomes, `keys` is never read."""
     if connection.scalar(sa.select(links.c.key).limit(1)):
         update_with(connection, links.c.key, set(keys), ~links.c.stale, stale=True)
+
+
+def keys_of_ids(connection: Connection, id_hashes: Iterable[int]) -> Iterator[bytes]:
+    """The linked keys of these ids, for erased rows, which keep only the start of their id's key."""
+    for each in id_hashes:
+        lowest, highest = keys_with_id_hash(each)
+        query = sa.select(links.c.key).where(links.c.key.between(lowest, highest))
+        yield from connection.scalars(query).all()
 
 
 def stale(connection: Connection, source: str, limit: int) -> list[Any]:

@@ -54,6 +54,12 @@ def id_hash(key: bytes) -> int:
     return int.from_bytes(key[:6], signed=True)
 
 
+def keys_with_id_hash(hashed: int) -> tuple[bytes, bytes]:
+    """The lowest and the highest key that have this `id_hash`."""
+    start = hashed.to_bytes(6, signed=True)
+    return start.ljust(16, b"\0"), start.ljust(16, b"\xff")
+
+
 def sequel_key(before: Said, said: Said) -> bytes:
     """The tombstone of two turns in a row with no conversation id, which a history may repeat."""
     return digest("sequel", *map(str, (*before, *said)))

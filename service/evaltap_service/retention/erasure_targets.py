@@ -124,10 +124,8 @@ def _with_an_exchange(connection: Connection, source: StoredSource, id: str) -> 
     start = msgspec.json.encode([id])[:-1] + b","
     has_the_id = sa.or_(
         sa.func.substr(rows.details, 1, len(start)) == start,
-        sa.and_(
-            rows.details.is_(None),
-            sa.or_(rows.key == plain, rows.id_hash == id_hash(plain)),
-        ),
+        rows.key == plain,  # the id that it was first given, if it has been read again since
+        sa.and_(rows.details.is_(None), rows.id_hash == id_hash(plain)),
     )
     query = sa.select(sa.func.coalesce(rows.conversation, rows.key), rows.details.is_(None))
     found = connection.execute(query.where(rows.source_id == source.id, has_the_id)).all()
