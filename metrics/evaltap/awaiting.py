@@ -1,4 +1,4 @@
-"""Waiting, from synchronous code: for an async function, or for a limited time."""
+"""Call an async function from synchronous code, or any function with a time limit."""
 
 import inspect
 import threading
@@ -15,7 +15,7 @@ _starting = threading.Lock()
 
 
 def within_seconds(seconds: float, function: Callable[[], T]) -> T:
-    """Its result, or TimeoutError. A thread cannot be killed, so one that overruns is left behind."""
+    """The result, or TimeoutError. A thread cannot be killed, so a late one is left behind."""
     from concurrent.futures import Future
 
     future: Future[T] = Future()

@@ -22,7 +22,7 @@ _FEWEST = 20
 
 @dataclass(slots=True)
 class Moments:
-    """Of one number for each conversation, such as the share of its verdicts that passed."""
+    """The moments of one number for each conversation, such as the share of its verdicts that passed."""
 
     count: float = 0
     total: float = 0

@@ -27,7 +27,7 @@ class Origin(Frozen):
     reply: str = ""
     """The reply that was given, for the reviewer. It is never the expected one."""
     earlier_replies: list[str] = Field(default_factory=list)
-    """Those to the turns before the last, in a case that has several."""
+    """The replies to the turns before the last, in a case that has several."""
 
 
 class CaseTurn(Frozen):
@@ -58,7 +58,7 @@ class Case(Frozen):
     next_turns: list[CaseTurn] = Field(default_factory=list)
     history: list[Message] = Field(default_factory=list)
     tools: list[dict[str, Any]] = Field(default_factory=list)
-    """Their definitions, for an agent that is an endpoint."""
+    """The tools' definitions, for an agent that is an endpoint."""
     system: str | None = None
 
     @property
@@ -71,7 +71,8 @@ class Case(Frozen):
     @field_validator("tools")
     @classmethod
     def _any_provider(cls, tools: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        for tool in (tool for tool in tools if not list(as_functions([tool]))):
+        tool = next((tool for tool in tools if not list(as_functions([tool]))), None)
+        if tool is not None:
             raise ValueError(
                 f"{tool!r:.60} is not a tool's definition, with `name` and `parameters`"
             )

@@ -131,9 +131,10 @@ def no_repeated_calls(limit: int = 1, **options: Unpack[NamedOptions]) -> Metric
 
     def check(x: Exchange) -> Verdict:
         calls = Counter((c.name, jsontext.dumps(c.arguments, sort_keys=True)) for c in x.tool_calls)
-        for (name, _), times in calls.most_common(1):
-            return _unless(times > limit and f"called {name} {times} times with the same arguments")
-        return _unless(None)
+        if not calls:
+            return _unless(None)
+        (name, _), times = calls.most_common(1)[0]
+        return _unless(times > limit and f"called {name} {times} times with the same arguments")
 
     return _built_in(check, _in_total(check), options, "no_repeated_calls", 1, limit)
 
@@ -291,7 +292,8 @@ def no_personal_data(
     The kinds are email, card, iban, ssn, phone and secret.
     """
     sought = tuple(_words([kinds], "kind"))
-    for unknown in set(sought) - set(KINDS):
+    unknown = min(set(sought) - set(KINDS), default=None)
+    if unknown is not None:
         raise EvaltapError(f"`{unknown}` is not a kind of personal data; {suggest(unknown, KINDS)}")
     allowed = sorted([allow] if isinstance(allow, str) else allow)
 

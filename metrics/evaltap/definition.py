@@ -11,7 +11,7 @@ from evaltap.errors import EvaltapError, suggest
 from evaltap.exchange import Exchange
 from evaltap.verdict import Verdict
 from evaltap.versioning.fingerprint import fingerprint
-from evaltap.versioning.startup import Startup
+from evaltap.versioning.import_time import Startup
 
 Result = Verdict | bool | float | None
 MetricFunction = Callable[[Exchange], Result | Awaitable[Result]]
@@ -101,7 +101,8 @@ async def _nothing() -> None:
 def metric_fields(options: NamedOptions | Options) -> dict[str, Any]:
     """The fields of a Metric for the options that a user wrote."""
     known = NamedOptions.__optional_keys__
-    for unknown in options.keys() - known:
+    unknown = min(options.keys() - known, default=None)
+    if unknown is not None:
         raise EvaltapError(f"`{unknown}` is not an option of a metric; {suggest(unknown, known)}")
     fields: dict[str, Any] = dict(options)
     if (version := fields.pop("version", None)) is not None:

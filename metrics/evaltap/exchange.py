@@ -48,7 +48,7 @@ class ExpectedCall(Frozen):
 
     name: str
     arguments: dict[str, Any] = Field(default_factory=dict)
-    """Those that identify the action. The call may have others."""
+    """The arguments that identify the action. The call may have others."""
 
 
 class Expected(Frozen):

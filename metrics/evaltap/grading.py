@@ -1,12 +1,13 @@
 """The one grading path. Development and production both end in `grade`."""
 
 import reprlib
+from contextlib import suppress
 from typing import Any
 
 from evaltap.awaiting import resolved
 from evaltap.definition import Metric
 from evaltap.errors import describe_exception
-from evaltap.exchange import Exchange
+from evaltap.exchange import Exchange, Expected
 from evaltap.jsontext import storable
 from evaltap.verdict import Verdict
 
@@ -29,6 +30,19 @@ class _WithoutHistory(Exchange):
 _READ_THE_HISTORY = frozenset(
     ("history", "earlier_turns", "all_tool_calls", "agent_said", "model_dump", "model_dump_json")
 )
+
+
+class _AbsentExpectations:
+    """Behaves as None does, and notes the attribute that it was asked for."""
+
+    asked_for = ""
+
+    def __bool__(self) -> bool:
+        return False
+
+    def __getattr__(self, name: str) -> Any:
+        self.asked_for = name
+        raise AttributeError(name)
 
 
 def grade(metric: Metric, exchange: Exchange) -> Verdict:
@@ -68,7 +82,7 @@ def apply(metric: Metric, exchange: Exchange) -> Verdict:
     except _HistoryNeeded:
         return Verdict.skip(exchange.history_omitted or "")
     except BaseException as error:
-        if exchange.expected is None and _read_missing_expectations(error):
+        if _needs_expectations(metric, exchange, error):
             return Verdict.skip("it needs a case's expectations")
         return Verdict.error(_clipped(describe_exception(error)))
 
@@ -83,19 +97,16 @@ def _unless_whole(exchange: Exchange) -> Verdict | None:
     return Verdict.skip(exchange.history_omitted) if exchange.history_omitted else None
 
 
-def _read_missing_expectations(error: BaseException) -> bool:
-    """Whether the metric failed on `x.expected.something`, where `x.expected` is None."""
-    if not (isinstance(error, AttributeError) and "'NoneType'" in str(error)):
+def _needs_expectations(metric: Metric, exchange: Exchange, error: BaseException) -> bool:
+    """Whether the None that had no such attribute was `x.expected`, which a second run tells."""
+    is_of_none = isinstance(error, AttributeError) and error.obj is None
+    name: str | None = getattr(error, "name", None)
+    if not (is_of_none and exchange.expected is None and name in Expected.model_fields):
         return False
-    import dis
-
-    last = error.__traceback__
-    while last is not None and last.tb_next is not None:
-        last = last.tb_next
-    if last is None:
-        return False
-    before = [i for i in dis.get_instructions(last.tb_frame.f_code) if i.offset < last.tb_lasti]
-    return bool(before) and before[-1].argval == "expected"
+    stand_in = _AbsentExpectations()
+    with suppress(Exception, _HistoryNeeded):
+        resolved(metric.function(Exchange.from_valid(vars(exchange) | {"expected": stand_in})))
+    return stand_in.asked_for == name
 
 
 def _as_verdict(result: Any, pass_score: float) -> Verdict:

@@ -13,8 +13,8 @@ from evaltap.errors import EvaltapError, describe_exception, suggest
 from evaltap.judging.definition import Judge
 from evaltap.judging.model import JudgeModel
 from evaltap.snapshot import Snapshot
+from evaltap.versioning.import_time import Startup
 from evaltap.versioning.references import Module
-from evaltap.versioning.startup import Startup
 
 
 class ProjectCode:
@@ -46,11 +46,12 @@ class ProjectCode:
                 metric = replace(original, name=name)
                 found[name] = metric.using(model) if isinstance(metric, Judge) and model else metric
         modules = [self.module(target) for target in targets if not _is_config(target)]
-        startup = Startup(
+        files = [
             Module(filename, module.__package__ or "")
             for module in modules
             if (filename := module.__file__ or "").endswith(".py")
-        )
+        ]
+        startup = Startup(self.root, files, self.snapshot.opened)
         return [replace(metric, startup=startup) for metric in found.values()]
 
     def _metrics_in(self, target: str) -> list[tuple[str, Metric]]:

@@ -11,6 +11,7 @@ from types import CodeType, ModuleType
 
 from evaltap.errors import is_project_file
 from evaltap.hashing import digest
+from evaltap.versioning.open_watch import OnOpen, watching_opens
 
 # `sys.modules` holds one snapshot at a time, and during a reload there are two at work.
 _in_use = threading.RLock()
@@ -21,6 +22,8 @@ class Snapshot:
 
     def __init__(self, root: Path, sources: dict[str, bytes]) -> None:
         self._root, self._sources = root, sources
+        self.opened: list[tuple[str, int, Path]] = []
+        """The project's files that its modules read on import, each after the module and the line."""
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -45,8 +48,12 @@ class Snapshot:
         spec = PathFinder.find_spec(name, path, target)
         origin = spec.origin if spec else None
         if spec and origin and origin.endswith(".py") and is_project_file(origin):
-            spec.loader = _Loader(name, origin, self._sources)
+            spec.loader = _Loader(name, origin, self._sources, self._note_opened)
         return spec
+
+    def _note_opened(self, module: str, line: int, path: Path) -> None:
+        if path.is_relative_to(self._root):
+            self.opened.append((module, line, path))
 
     def import_file(self, path: Path) -> ModuleType:
         folder, name = path.parent, path.stem
@@ -58,7 +65,7 @@ class Snapshot:
         if name in sys.modules and getattr(sys.modules[name], "__file__", None) != str(path):
             name = f"{name}_{digest('module name', str(path)).hex()[:8]}"
         if name not in sys.modules:
-            loader = _Loader(name, str(path), self._sources)
+            loader = _Loader(name, str(path), self._sources, self._note_opened)
             spec = importlib.util.spec_from_file_location(name, path, loader=loader)
             assert spec is not None
             sys.modules[name] = module = importlib.util.module_from_spec(spec)
@@ -71,9 +78,13 @@ class Snapshot:
 
 
 class _Loader(SourceFileLoader):
-    def __init__(self, name: str, path: str, sources: dict[str, bytes]) -> None:
+    def __init__(self, name: str, path: str, sources: dict[str, bytes], on_open: OnOpen) -> None:
         super().__init__(name, path)
-        self._sources = sources
+        self._sources, self._on_open = sources, on_open
+
+    def exec_module(self, module: ModuleType) -> None:
+        with watching_opens(self.path, self._on_open):
+            super().exec_module(module)
 
     def get_code(self, fullname: str) -> CodeType:
         if self.path not in self._sources:

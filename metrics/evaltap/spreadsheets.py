@@ -43,7 +43,7 @@ class Row:
     """By the plain names of their columns. Columns with no name are left out."""
     problem: str | None = None
     unfinished: bool = False
-    """It is broken at the very end of the file."""
+    """The row is broken at the very end of the file."""
 
 
 def rows_in(lines: Iterator[str], known: Collection[str]) -> Iterator[Row]:
@@ -80,7 +80,8 @@ def rows_in(lines: Iterator[str], known: Collection[str]) -> Iterator[Row]:
                 continue
             named = [(name, cell) for name, cell in zip(header, cells, strict=False) if name]
             # pandas repeats a column that is also the index, which does no harm.
-            for name in (n for n in repeated if len({c for key, c in named if key == n}) > 1):
+            name = next((n for n in repeated if len({c for key, c in named if key == n}) > 1), None)
+            if name is not None:
                 raise RepeatedColumn(f"the header names the column `{name}` twice; rename one")
             row.cells = dict(named)
             row.unfinished = len(cells) < len(header) and not taken[-1].endswith(("\n", "\r"))
@@ -99,14 +100,15 @@ def read_table(path: Path, known: Collection[str]) -> list[Row]:
 
 
 def table_in(content: bytes, known: Collection[str], name: str) -> list[Row]:
-    """The same for an upload. `name` is what errors call it."""
+    """The table in an uploaded file. `name` is what errors call it."""
     try:
         rows = list(rows_in(io.StringIO(content.decode("utf-8-sig"), newline=""), known))
     except UnicodeError as error:
         raise EvaltapError(f'{name} is not UTF-8 text; save it as "CSV UTF-8"') from error
     except RepeatedColumn as error:
         raise EvaltapError(f"{name}: {error}") from error
-    for row in (row for row in rows if row.problem):
+    row = next((row for row in rows if row.problem), None)
+    if row is not None:
         raise EvaltapError(f"{name}, line {row.line}: {row.problem}")
     return rows
 

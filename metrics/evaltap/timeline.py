@@ -27,11 +27,13 @@ def words(text: str) -> list[str]:
 def leaves(value: Any, key: str = "", depth: int = _DEPTH) -> Iterator[tuple[str, Any]]:
     """The plain values in some JSON, each with the key that it is under."""
     if isinstance(value, dict) and value:
-        for name, inner in value.items() if depth else ():
-            yield from leaves(inner, name, depth - 1)
+        if depth:
+            for name, inner in value.items():
+                yield from leaves(inner, name, depth - 1)
     elif isinstance(value, list) and value:
-        for inner in value[:_ITEMS] if depth else ():
-            yield from leaves(inner, key, depth - 1)
+        if depth:
+            for inner in value[:_ITEMS]:
+                yield from leaves(inner, key, depth - 1)
     else:
         yield key, value
 

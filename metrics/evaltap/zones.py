@@ -14,7 +14,7 @@ def with_zone(time: datetime) -> datetime:
 
 @contextmanager
 def assuming(zone: tzinfo) -> Iterator[None]:
-    """It holds for every format, and for exchanges that a team's own function builds."""
+    """The zone holds for every format, and for exchanges that a team's own function builds."""
     token = _assumed.set(zone)
     try:
         yield

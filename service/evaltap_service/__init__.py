@@ -1,1 +1,1 @@
-"""The monitor, and the command line over it and the library. Nothing here is public API."""
+"""evaltap's command and service, over the `evaltap` library. Nothing here is public API."""

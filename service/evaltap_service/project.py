@@ -100,7 +100,7 @@ class Project:
         return sources[name]
 
     def source_names(self, only: str | None = None) -> list[str]:
-        """Those that reports cover. A source that has left the config is retired, and in none."""
+        """The sources that reports cover. One that has left the config is retired, and in no report."""
         return [self.source(only).name] if only else [each.name for each in self.settings.sources]
 
     def sources(self, names: list[str] | None = None) -> list[SourceConfig]:

@@ -162,11 +162,9 @@ def test_every_command_gives_the_known_verdicts(name, through, tmp_path, request
         team.run("grade", "logs/chat.jsonl", "--verdicts", "graded.jsonl")
         assert verdicts_in(team, "graded.jsonl") == right
         tried = team.json("try", "retention_offered")
-        assert (tried["exchanges"], tried["compared"], tried["changed"]) == (
-            len(right),
-            len(right),
-            [],
-        )
+        assert tried["exchanges"] == len(right)
+        assert tried["compared"] == len(right)
+        assert tried["changed"] == []
         assert_a_promoted_case_agrees(team, right)
 
         team.configure(source | {"grace": 0}, store="sqlite:///never-swept.db", **project)

@@ -122,7 +122,9 @@ def test_model_calls_that_keep_only_their_latest_steps_are_one_turn(trimmed):
         messages = [*messages, answer, {"role": "tool", "tool_call_id": id, "content": f"r{step}"}]
     for order in (records, records[::-1]):
         (x,), outcomes = through_the_pipeline(order)
-        assert (x.prompt, x.reply, x.error) == ("Do it", "Done", None)
+        assert x.prompt == "Do it"
+        assert x.reply == "Done"
+        assert x.error is None
         assert [(c.name, c.result) for c in x.tool_calls] == [(f"t{n}", f"r{n}") for n in range(4)]
         assert outcomes == {"used": 1, "intermediate": 4}
 

@@ -90,7 +90,9 @@ def test_a_record_that_completes_a_turn_replaces_it(team, conversation, so_far):
     for record in (partial, partial | {"reply": "It is done."}, partial):
         team.log([record])
         swept = team.json("sweep")
-    assert (swept["exchanges"], counts(swept), swept["open_candidates"]) == (1, (1, 0, 0, 0), 0)
+    assert swept["exchanges"] == 1
+    assert counts(swept) == (1, 0, 0, 0)
+    assert swept["open_candidates"] == 0
     assert_the_sums_follow_from_the_rows(team)
 
 
@@ -118,7 +120,9 @@ def test_a_whole_conversation_gives_each_turn_once_and_takes_later_records_of_th
 
     team.log(record | {"latency_seconds": 2} for record in own_turn(conversation)[:2])
     swept = team.json("sweep")
-    assert (swept["exchanges"], retention(swept), swept["open_candidates"]) == (3, (1, 1, 1, 0), 0)
+    assert swept["exchanges"] == 3
+    assert retention(swept) == (1, 1, 1, 0)
+    assert swept["open_candidates"] == 0
     assert swept["activity"]["latency"]["exchanges"] == 2
     assert [x["id"] for x in team.json("show", "c")["exchanges"]] == ["c/0", "c/1", "c/2"]
     assert_the_sums_follow_from_the_rows(team)

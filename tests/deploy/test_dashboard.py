@@ -71,7 +71,9 @@ def test_every_query_returns_data_and_every_link_opens(team, broker, model, moni
             target["legendFormat"]: stack.prometheus.query(filled(target["expr"], variables))[0][1]
             for target in rates["targets"]
         }
-        assert (drawn["floor"], drawn["pass rate"], drawn["baseline"]) == (0.5, 0.8, 1)
+        assert drawn["floor"] == 0.5
+        assert drawn["pass rate"] == 0.8
+        assert drawn["baseline"] == 1
         assert drawn["lower"] < 0.8 < drawn["upper"]
 
         links = set(re.findall(r'"url": "(.*?)"', json.dumps(BOARD)))

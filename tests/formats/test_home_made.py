@@ -23,7 +23,9 @@ UNKNOWN_PART = {
 def test_calls_are_read_beside_messages_and_a_text_response(team):
     team.log([{"messages": ASKED, "response": "Done.", "tool_calls": REFUND}])
     (x,) = previewed(team, "logs")
-    assert (x["prompt"], x["reply"], tools(x)) == ("Refund me", "Done.", ["refund"])
+    assert x["prompt"] == "Refund me"
+    assert x["reply"] == "Done."
+    assert tools(x) == ["refund"]
 
 
 def test_calls_can_be_mapped(team):

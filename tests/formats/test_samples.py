@@ -139,14 +139,14 @@ def test_a_table_may_have_a_cases_own_keys_as_columns(team):
     team.write("golden/sheet.csv", OWN_COLUMNS)
     team.write("golden/more.jsonl", lines([{"prompt": "Hi", "expected": {"tools": ["greet"]}}]))
     greeting, first, second = read_cases(team.folder / "golden")
-    assert (first.id, first.prompt, first.split) == ("007", "Cancel, please", "holdout")
+    assert first.id == "007"
+    assert first.prompt == "Cancel, please"
+    assert first.split == "holdout"
     assert (first.expected.tools, first.expected.max_steps) == (["get_offer", "cancel_plan"], 3)
     assert (first.labels, first.metadata) == ({"plan": "pro"}, {"owner": "Billing"})
-    assert (second.id, second.prompt, greeting.expected.tools) == (
-        "sheet-2",
-        "[1] Hello",
-        ["greet"],
-    )
+    assert second.id == "sheet-2"
+    assert second.prompt == "[1] Hello"
+    assert greeting.expected.tools == ["greet"]
 
 
 def test_a_bad_row_of_a_golden_set_is_named(team):

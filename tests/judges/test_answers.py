@@ -72,7 +72,9 @@ def test_an_unusable_answer_is_an_error_with_its_cause(model, tone, answer, caus
 def test_a_loosely_written_answer_is_read(model, tone, text, outcome, value):
     model.script = lambda _: Say(text)
     verdict = tone(HELLO)
-    assert (verdict.outcome, verdict.score, verdict.reason) == (outcome, value, "ok")
+    assert verdict.outcome == outcome
+    assert verdict.score == value
+    assert verdict.reason == "ok"
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ def test_a_day_with_a_tenfold_peak_uses_the_budget_and_samples_every_hour(judged
             jobs, done = judge_queue.claim(connection, [id], 1000, admitted_only=True), []
         for job in jobs:
             with suppress(OverBudget):
-                calls.settle(
+                calls.record_cost(
                     calls.reserve("tone", 0.012, now), judge_spend.Spend(0.002, verdicts=1)
                 )
                 done.append((job, Verdict(answers[job.exchange.key])))

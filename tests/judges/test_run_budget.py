@@ -66,4 +66,6 @@ def test_the_rounds_of_improve_share_one_cap(team, model):
     commit_all(team.folder)
     flags = "--with", "echo {} > replies.json", "--trials", 1, "--judge-budget", 0.85
     outcome = team.json("improve", *flags, code=3)
-    assert (outcome["stop"], outcome["branch"], len(model.requests)) == ("judge budget", None, 8)
+    assert outcome["stop"] == "judge budget"
+    assert outcome["branch"] is None
+    assert len(model.requests) == 8

@@ -71,6 +71,22 @@ def test_a_metric_that_needs_expectations_skips_without_them():
     assert grade(metric(lambda x: x.usage.input_tokens < 5), X).outcome == "error"
 
 
+def test_a_crash_on_a_local_variable_called_expected_is_an_error():
+    def matches_the_template(x):
+        expected = {}.get(x.prompt)
+        return x.reply == expected.reply
+
+    assert grade(metric(matches_the_template), X).outcome == "error"
+
+
+def test_expectations_may_be_read_through_a_variable_of_any_name():
+    def is_as_wanted(x):
+        wanted = x.expected
+        return x.reply == wanted.reply
+
+    assert grade(metric(is_as_wanted), X).outcome == "skip"
+
+
 @pytest.mark.parametrize(
     ("define", "message"),
     [
@@ -91,7 +107,9 @@ def test_an_exchange_derives_one_form_from_the_other():
     call = ToolCall("get_offer", {"plan": "pro"}, '{"off": 20}')
     flat = Exchange(prompt="Cancel", tool_calls=[call], reply="20% off?")
     again = Exchange(messages=[message.model_dump() for message in flat.messages])
-    assert (again.prompt, again.tool_calls, again.reply) == ("Cancel", [call], "20% off?")
+    assert again.prompt == "Cancel"
+    assert again.tool_calls == [call]
+    assert again.reply == "20% off?"
     assert again.tool_calls[0].data == {"off": 20}
     assert Exchange.model_validate_json(flat.model_dump_json()) == flat
 

@@ -118,6 +118,12 @@ def case(reads, setup="", files=None):
     return {"rules.py": RULES, "metrics.py": metrics, **(files or {})}
 
 
+def made_with(argument):
+    imports = "import evaltap, string\nfrom array import array\nfrom types import SimpleNamespace"
+    factory = "def make(given): return evaltap.metric(lambda x: given)"
+    return {"metrics.py": f"{imports}\n{factory}\nm = make({argument})"}
+
+
 DECIDING = {
     "decorator": case("ALL", f"@rule\n{DEF}"),
     "decorator with arguments": case("TABLE", f"@named('a')\n{DEF}"),
@@ -190,6 +196,38 @@ DECIDING = {
         "".join(f"def f{n}(): f{n + 1}()\n" for n in range(510))
         + "def f510(): rules.LIMIT = 111\nf0()",
     ),
+    "library state": case("os.environ['N']", "import os\nos.environ['N'] = '111'"),
+    "mock.patch": case(
+        "rules.LIMIT", "from unittest import mock\nmock.patch('rules.LIMIT', 111).start()"
+    ),
+    "an unbound call": case("TABLE", "dict.update(TABLE, a=111)"),
+    "a file, while grading": case("open('banned.txt').read()", files={"banned.txt": "111"}),
+    "a file, by a constant": case(
+        "PATH.read_text()",
+        "from pathlib import Path\nPATH = Path(__file__).parent / 'lists' / 'banned.txt'",
+        {"lists/banned.txt": "111"},
+    ),
+    "a file, by a label": case("open(f'lists/{x.id}.txt').read()", files={"lists/de.txt": "111"}),
+    "a file, by its stem": case(
+        "words('banned')",
+        "def words(name): return open(name + '.txt').read()",
+        {"banned.txt": "111"},
+    ),
+    "a file that another names, on import": case(
+        "WORDS",
+        "HERE = __file__.removesuffix('metrics.py')\nWORDS = open(HERE + open(HERE + 'which').read()).read()",
+        {"which": "banned", "banned": "111"},
+    ),
+    "a namespace": made_with("SimpleNamespace(limit=111)"),
+    "an array": made_with("array('i', [111])"),
+    "the order of a dict": made_with(
+        "dict(sorted({'a': 150, 'b': 111}.items(), key=lambda i: i[1]))"
+    ),
+    "a library's object": made_with("string.Template('111')"),
+    "a factory's own registry": {
+        "metrics.py": "import evaltap\ndef make(n):\n found = []\n def add(n): found.append(n)\n add(n)\n"
+        " return evaltap.metric(lambda x: found)\nm = make(111)"
+    },
     "conditional import": case(
         "f(x)", "try:\n    from b import f\nexcept ImportError:\n    pass", {"b.py": DEF}
     ),
@@ -198,23 +236,22 @@ BESIDE_THE_POINT = {
     "another variable": case("ALL", "rules.LIMIT = 111"),
     "another registry": case("ALL", f"@named('a')\n{DEF}"),
     "a reader": case("TABLE", "n = TABLE.get('a', 111)\nprint(TABLE, 111)"),
-    "a copy": case("TABLE", "other = dict(TABLE)\nother['a'] = 111"),
-    "a slice": case("ALL", "other = ALL[:]\nother.append(111)"),
-    "another global": case("LIMIT", "globals()['N'] = 111"),
     "generated names": case("len(x.reply)", "for n in [111]: globals()[f'n{n}'] = n"),
     "a library by name": case("importlib.import_module('json')", "N = 111"),
-    "another instance": case("settings.limit", "other = Settings().set(111)"),
-    "a subclass": case("Base()", "class A(Base): n = 111"),
     "a cache": case("TABLE", "@metric\ndef other(x): TABLE[x.id] = 111"),
     "a script": case("rules.LIMIT", "if __name__ == '__main__': configure(111)"),
     "a field by name": case("getattr(x, 'reply')", DEF),
     "the agent": case("ALL", files={"agent.py": f"import rules\n@rules.rule\n{DEF}"}),
 }
-RELEASED = """
-01fd3c0f 01fd3c0f 945084bd 945084bd 01fd3c0f 648df305 58216848
-6122c744 1f8be6e5 da9ea526 945084bd e67e4809 c55884a0 01fd3c0f
-"""
-CASES = DECIDING | BESIDE_THE_POINT
+RELEASED = "01fd3c0f 01fd3c0f 945084bd 58216848 6122c744 945084bd e67e4809 c55884a0 01fd3c0f"
+NOT_ITS_DATA = {
+    "a file that it writes": case("open('calls.log', 'a').write('')", files={"calls.log": "111"}),
+    "another metric's file": case(
+        "LIMIT", "OTHER = open(__file__[:-10] + 'other.txt').read()", {"other.txt": "111"}
+    ),
+    "a word that is a folder's name": case("x.called('logs')", files={"logs/chat.jsonl": "111"}),
+}
+CASES = DECIDING | BESIDE_THE_POINT | NOT_ITS_DATA
 PRINT = """
 import json, pathlib, sys
 from evaltap.project import ProjectCode

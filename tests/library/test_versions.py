@@ -1,11 +1,14 @@
 """Each version is computed in a process of its own, as on a laptop and on a server."""
 
+import copy
 import json
 import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy
 import pytest
 
 import evaltap
@@ -108,3 +111,29 @@ def test_an_upgrade_of_evaltap_keeps_these_versions(before):
         "bounded": "ca13f0e9",
         "tone": "dec10754",
     }
+
+
+def given(value):
+    return evaltap.metric(lambda x: value).version
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        (SimpleNamespace(limit=1), SimpleNamespace(limit=999)),
+        (numpy.array([1, 2]), numpy.array([1, 3])),
+        ({"a": 1, "b": 2}, {"b": 2, "a": 1}),
+    ],
+)
+def test_what_a_factory_is_given_is_in_the_version(one, other):
+    assert given(one) != given(other)
+    assert given(one) == given(copy.deepcopy(one))
+
+
+def test_a_data_file_as_windows_saves_it_gives_the_same_version(tmp_path):
+    reading = "len(text) < LIMIT", "text not in open('banned.txt').read()"
+    found = []
+    for content in (b"a\nb\n", b"\xef\xbb\xbfa\r\nb\r\n", b""):
+        (tmp_path / "banned.txt").write_bytes(content)
+        found.append(versions(tmp_path, *reading)["good"])
+    assert found[0] == found[1] != found[2]

@@ -295,11 +295,9 @@ def falling(team, minutes_late, **source):
 def test_a_falling_outcome_is_an_alarm_and_fails_the_canary(team):
     falling(team, minutes_late=10)
     (alarm,) = team.json("drift")["alarms"]
-    assert (alarm["metric"], alarm["state"], alarm["slice"]["value"]) == (
-        "outcome:thumbs",
-        "firing",
-        "2",
-    )
+    assert alarm["metric"] == "outcome:thumbs"
+    assert alarm["state"] == "firing"
+    assert alarm["slice"]["value"] == "2"
     canary = team.json(
         "canary", "--label", "agent_version", "--baseline", 1, "--candidate", 2, code=1
     )
@@ -338,7 +336,9 @@ def test_late_outcomes_bring_text_back_or_say_that_it_is_gone(rated):
     rate(rated, "a,down", "c,down")
     rated.run("sweep")
     listed = {each["id"]: each for each in rated.json("conversations")["conversations"]}
-    assert (listed.keys(), listed["a"]["missing"], listed["a"]["turns"]) == ({"a", "c"}, None, 2)
+    assert listed.keys() == {"a", "c"}
+    assert listed["a"]["missing"] is None
+    assert listed["a"]["turns"] == 2
     assert "no longer in its source" in listed["c"]["missing"]
 
 

@@ -41,7 +41,9 @@ def test_a_source_that_leaves_the_config_is_in_no_report_until_it_is_back(team, 
     team.log([chat("new", timestamp=None)])
     assert "Retired, as they have left the config: logs" in team.run("sweep").stdout
     digest = team.json("digest")
-    assert (digest["exchanges"], digest["alarms"], digest["themes"]) == (1, [], [])
+    assert digest["exchanges"] == 1
+    assert digest["alarms"] == []
+    assert digest["themes"] == []
     assert (digest["rates"][0]["now"], team.json("candidates")["total"]) == (1, 0)
     with team.serving() as served:
         assert "fell from" not in served.get("/").text + served.get("/drift").text

@@ -36,11 +36,9 @@ def states(team):
 @pytest.mark.usefixtures("on_each_database")
 def test_a_promoted_case_holds_the_inputs_and_never_expects_the_bad_reply(failing):
     newest = failing.json("candidates")["candidates"][0]
-    assert (newest["exchange_id"], newest["source"], newest["metrics"]) == (
-        "../a",
-        "logs",
-        ["polite"],
-    )
+    assert newest["exchange_id"] == "../a"
+    assert newest["source"] == "logs"
+    assert newest["metrics"] == ["polite"]
 
     failing.run("promote", newest["id"])
     failing.run("promote", newest["id"][:6])
@@ -48,11 +46,9 @@ def test_a_promoted_case_holds_the_inputs_and_never_expects_the_bad_reply(failin
     (path,) = (failing.folder / "golden").iterdir()
     case = yaml.safe_load(path.read_text())
     assert path.name == f"polite-{newest['id']}.yaml"
-    assert (case["status"], case["system"], case["labels"]) == (
-        "known_failing",
-        "Be kind.",
-        {"model": "m"},
-    )
+    assert case["status"] == "known_failing"
+    assert case["system"] == "Be kind."
+    assert case["labels"] == {"model": "m"}
     assert [message["content"] for message in case["history"]] == ["no", "Yes?"]
     assert case["recorded_tools"][0]["result"] == {"n": 123456789012345678}
     assert (case["expected"]["reply"], case["origin"]["reply"]) == (None, "rude")

@@ -68,7 +68,9 @@ def test_tools_flights_models_and_versions_are_no_ids():
     labels = {"model": "support_user_20240229", "prompt_version": "customer_101"}
     calls = [ToolCall("get_customer_360", {"flight_number": "HAT136"}, "ok")]
     x = redacted(Exchange(prompt=said, tool_calls=calls, labels=labels))
-    assert (x.prompt, x.labels, x.tool_calls) == (said, labels, calls)
+    assert x.prompt == said
+    assert x.labels == labels
+    assert x.tool_calls == calls
 
 
 def test_a_leak_is_still_a_leak_of_the_same_kind():

@@ -67,7 +67,9 @@ def test_a_thousand_repeats_are_one_row_and_one_case_from_a_conversation_s_first
     )
     team.run("sweep")
     (theme,) = team.json("themes")["themes"]
-    assert (theme["failures"], theme["share"], theme["marks"]) == (1000, 1, ["new"])
+    assert theme["failures"] == 1000
+    assert theme["share"] == 1
+    assert theme["marks"] == ["new"]
     team.run("promote", theme["id"])
     (case,) = (team.folder / "golden").iterdir()
     assert "-1\n" in case.read_text().partition("exchange_id:")[2][:12].replace("'", "")

@@ -17,12 +17,12 @@ _AFTERWARDS = 12 * HOUR
 class Alarm(Struct):
     fired_at: float
     signals: list[Signal]
-    """Those that are in breach. The first is the one that the rest of this describes."""
+    """The signals that are in breach. The other fields describe the first."""
     baseline_from: float = 0
     began_at: float = 0
     rate_before: float = 0
     rate_after: float = 0
-    """These two are the good side: pass rates, mean scores, or how often the metric applies."""
+    """Both rates are the good side: pass rates, mean scores, or how often the metric applies."""
     ended_at: float | None = None
     resolved_at: float | None = None
     accepted_by: str | None = None
@@ -31,7 +31,7 @@ class Alarm(Struct):
     repeats_every: float | None = None
     """Set if it may be a pattern that had not been learned yet, and so is expected again."""
     is_withdrawn: bool = False
-    """It has proved to be the first sight of such a pattern."""
+    """The alarm has proved to be the first sight of a daily or weekly pattern."""
 
     @property
     def period(self) -> Period:

@@ -28,7 +28,7 @@ class Baseline(Struct, frozen=True):
         return Baseline(self.start, self.rate, margin, self.seasons)
 
     def moved(self, start: float, rate: float) -> "Baseline":
-        """The same pattern about another level."""
+        """A baseline with the same pattern, about another level."""
         by = rate - self.rate
         pairs = (
             _PAIR.pack(max(0, a + by), max(0, b + by)) for a, b in _PAIR.iter_unpack(self.seasons)

@@ -19,7 +19,7 @@ _REST_HAS_FALLEN = 8.0
 
 class Detector(Struct):
     at: float = 0.0
-    """It has seen the buckets before this."""
+    """The detector has seen the buckets before this time."""
     began: float = 0.0
     watches: dict[Signal, Watch] = field(default_factory=dict)
     open: list[Alarm] = field(default_factory=list)
@@ -132,7 +132,7 @@ class Detector(Struct):
         return [self._raise(PASS_RATE, now)] if declined else []
 
     def _forget_watches(self, now: float) -> None:
-        """Those that have seen nothing for weeks, and all but the commonest slices."""
+        """Drop the watches that have seen nothing for weeks, and all but the commonest slices."""
         slices = [signal for signal in self.watches if signal.kind == "slice"]
         slices.sort(key=lambda signal: -self.watches[signal].history.in_the_week_to(now))
         self.watches = {
@@ -178,12 +178,12 @@ class Detector(Struct):
         return breach
 
     def _rank(self, signal: Signal) -> tuple[int, float]:
-        """Of slices that overlap, the one that fell furthest is nearest to the cause."""
+        """Where slices overlap, the one that fell furthest is nearest to the cause."""
         excess = self._breach(signal).excess
         return [*RISES].index(signal.kind), -excess.rate * excess.loss
 
     def _raise(self, signal: Signal, now: float | None = None) -> Alarm:
-        """It joins the open alarm, unless it concerns the whole traffic and began well after that."""
+        """The signal joins the open alarm, unless it concerns the whole traffic and began well after that."""
         if not self.open or (
             signal in (PASS_RATE, COVERAGE)
             and self._breach(signal).worse.start > self.open[-1].fired_at + _SAME_INCIDENT

@@ -33,7 +33,7 @@ class Past:
     alarms: Iterable[Period] = ()
     daily: Iterable[Period] = ()
     weekly: Iterable[Period] = ()
-    """These two are alarms that ended by themselves, and are expected again."""
+    """Both lists are of alarms that ended by themselves, and are expected again."""
 
 
 def fit(history: History, past: Past, least: float, tolerance: float | None) -> Baseline | None:
@@ -122,26 +122,27 @@ def _departures(
     usual, highest, most = expected.copy(), np.zeros(expected.size), max(_REACHES) + 1
     left = np.ones(expected.size, bool)
     sums = np.vstack([sums, sums[0] * expected.clip(1e-3, 1 - 1e-3)])
-    for reach in _REACHES if sums[0].any() and (expected.any() or sums[1].any()) else ():
-        rest = sums * left
-        running = np.concatenate([rest[:, -most:], rest, rest[:, :most]], axis=1).cumsum(axis=1)
-        ends, starts = (running[:, most + n :][:, : left.size] for n in (reach, -reach - 1))
-        count, loss, due = ends - starts
-        # Chi-square is never less than the log-likelihood ratio, and is quicker to work out.
-        maybe = (loss - due) ** 2 * count > _PATTERN_EVIDENCE * due * (count - due) + 1e-6
-        (at,) = np.nonzero(
-            maybe & left & (count > 0.1) & ((loss > due) | (both_ways and reach > 0))
-        )
-        if not at.size:
-            continue
-        seen, level = np.clip(loss[at] / count[at], 1e-9, 1 - 1e-9), due[at] / count[at]
-        ratio = seen * np.log(seen / level) + (1 - seen) * np.log((1 - seen) / (1 - level))
-        odd = count[at] * ratio > _PATTERN_EVIDENCE
-        at, seen, level = at[odd], seen[odd], level[odd]
-        usual[at] = np.clip(expected[at] + seen - level, 0, 1)
-        doubtful = np.zeros(left.size)
-        doubtful[at] = usual[at] + np.sqrt(np.maximum(seen, level) * (1 - seen) / count[at])
-        highest, left[at] = np.maximum(highest, _widened(doubtful, reach // 2)), False
+    if sums[0].any() and (expected.any() or sums[1].any()):
+        for reach in _REACHES:
+            rest = sums * left
+            running = np.concatenate([rest[:, -most:], rest, rest[:, :most]], axis=1).cumsum(axis=1)
+            ends, starts = (running[:, most + n :][:, : left.size] for n in (reach, -reach - 1))
+            count, loss, due = ends - starts
+            # Chi-square is never less than the log-likelihood ratio, and is quicker to work out.
+            maybe = (loss - due) ** 2 * count > _PATTERN_EVIDENCE * due * (count - due) + 1e-6
+            (at,) = np.nonzero(
+                maybe & left & (count > 0.1) & ((loss > due) | (both_ways and reach > 0))
+            )
+            if not at.size:
+                continue
+            seen, level = np.clip(loss[at] / count[at], 1e-9, 1 - 1e-9), due[at] / count[at]
+            ratio = seen * np.log(seen / level) + (1 - seen) * np.log((1 - seen) / (1 - level))
+            odd = count[at] * ratio > _PATTERN_EVIDENCE
+            at, seen, level = at[odd], seen[odd], level[odd]
+            usual[at] = np.clip(expected[at] + seen - level, 0, 1)
+            doubtful = np.zeros(left.size)
+            doubtful[at] = usual[at] + np.sqrt(np.maximum(seen, level) * (1 - seen) / count[at])
+            highest, left[at] = np.maximum(highest, _widened(doubtful, reach // 2)), False
     return usual, _widened(np.maximum(highest, usual), _SLACK)
 
 

@@ -16,7 +16,7 @@ Period = tuple[float, float]
 
 
 class Sums(Struct, array_like=True):
-    """Of the conversations in a stretch of time."""
+    """The totals of the conversations in a stretch of time."""
 
     start: float
     count: float = 0
@@ -50,7 +50,7 @@ class History(Struct):
 
     @property
     def count(self) -> float:
-        """Of the past four weeks."""
+        """The number of conversations in the past four weeks."""
         return sum(self.days[day].count for day in self.buckets)
 
     def in_the_week_to(self, now: float) -> float:

@@ -28,7 +28,7 @@ class Breach(Struct):
     """From when the change began until recovery began."""
     recovering: Sums
     excess: Sums
-    """Of the loss over what was usual at the time."""
+    """The sums of the loss beyond what was usual at the time."""
     recovery: float = 0
     last_seen: float = 0
 

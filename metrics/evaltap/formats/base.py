@@ -58,7 +58,7 @@ class Transcript:
     may_continue: bool = True
     """A later record may carry the turn on, as in a log of model calls."""
     may_get_an_end: bool = False
-    """It has an id of its own, under which an end record may bring the reply."""
+    """The record has an id of its own, under which an end record may bring the reply."""
     reliable_conversation_id: bool = True
     """False where the logger makes one up for each call unless it is given one."""
     reliable_call_ids: bool = True

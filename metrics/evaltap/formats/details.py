@@ -151,7 +151,7 @@ def first(values: dict[str, Any], *names: str) -> Any:
 
 
 def filled(**values: Any) -> dict[str, Any]:
-    """Those of the values that say something."""
+    """The values that say something."""
     return {name: v for name, v in values.items() if v is not False and v not in (None, "", [], {})}
 
 

@@ -1,4 +1,4 @@
-"""What was not understood while a record was read. Readers at any depth add to it."""
+"""Collect notes on what a reader did not understand in a record. Readers at any depth add to them."""
 
 from collections.abc import Collection, Iterable
 from contextvars import ContextVar

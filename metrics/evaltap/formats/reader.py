@@ -54,7 +54,7 @@ class ReadOptions(BaseModel):
     tool_error_pattern: re.Pattern[str] | None = None
     """A regular expression that marks a tool's plain result as an error."""
     timezone: ZoneInfo | None = None
-    """Of the times in the log that name no zone, such as Europe/Berlin; by default UTC."""
+    """The zone of the times in the log that name none, such as Europe/Berlin; by default UTC."""
 
     @field_validator("format")
     @classmethod
@@ -167,8 +167,9 @@ class Reader:
         try:
             with Notes(self.options.ignore) as noted:
                 parts = list(self._parts(raw, inner, reading))
-            for part in parts if noted.unread else ():
-                part.omit(noted.omission)
+            if noted.unread:
+                for part in parts:
+                    part.omit(noted.omission)
             reading.dropped, reading.ambiguous = noted.dropped, noted.ambiguous
             self.add(reading, parts, place, time, self.rules)
         except UnknownShape as error:

@@ -37,9 +37,9 @@ class Turn(msgspec.Struct, gc=False):
     call_key: str | None = None
     """Shared by the records of one turn in a log of model calls. None where it used no tool."""
     call_ids: tuple[str, ...] = ()
-    """Of its tool calls and results in order, where such ids tell one turn from every other."""
+    """The ids of its tool calls and results in order, where they tell one turn from every other."""
     pending: bool = False
-    """It has no reply yet, and a later record should carry on from here."""
+    """The turn has no reply yet, and a later record should carry on from here."""
     follows: str | None = None
     known_as: tuple[str, ...] = ()
     reliable_conversation_id: bool = True

@@ -35,7 +35,7 @@ DROP_SIGNIFICANCE = 0.005
 COLLAPSE_SIGNIFICANCE = 0.003
 """For each case that was flaky in the baseline."""
 SUSPECT_RERUNS = 4
-"""Such a case may have so many times the usual reruns."""
+"""A suspect case may have so many times the usual reruns."""
 _FEWEST_PAIRS = 5
 _TRIALS_TO_BE_SURE = 3
 

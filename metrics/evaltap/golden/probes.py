@@ -34,7 +34,7 @@ class Probe:
     advice: str
     """What would catch it."""
     breaks_calls: bool = False
-    """It differs from `faithful` only in its calls, so what that fails too does not catch it."""
+    """The probe differs from `faithful` only in its calls, so a case that fails both catches nothing."""
 
 
 def faithful(case: Case) -> Script:

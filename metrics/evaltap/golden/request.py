@@ -23,7 +23,7 @@ class Request:
     trial: int
     _replay: Replay = field(repr=False)
     tools: list[dict[str, Any]] = field(default_factory=list)
-    """Their definitions, as the Chat Completions API takes them."""
+    """The tools' definitions, as the Chat Completions API takes them."""
 
     @property
     def messages(self) -> list[dict[str, Any]]:

@@ -151,7 +151,7 @@ class Run(BaseModel):
     git_commit: str | None = None
     uncommitted_changes: bool = False
     trials: int = Field(default=1, ge=1)
-    """Of every case. Those that a gate reran have more, which stay out of the rates."""
+    """The trials of every case. A case that a gate reran has more, which stay out of the rates."""
     metric_versions: dict[str, str]
     cases: list[CaseResult]
 

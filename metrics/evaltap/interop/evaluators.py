@@ -1,4 +1,4 @@
-"""What the adapters for other libraries' evaluator objects share."""
+"""Helpers for wrapping other libraries' evaluator objects as metrics."""
 
 from collections.abc import Collection, Mapping
 from importlib import import_module
@@ -27,7 +27,7 @@ def adapter_fields(options: NamedOptions, *, paid: bool) -> dict[str, Any]:
 
 
 def identity(evaluator: object, undeciding: Collection[str]) -> tuple[Any, ...]:
-    """Its class and its settings, copied before grading can leave state in it."""
+    """The evaluator's class and settings, copied before grading can leave state in it."""
     settings = {k: _comparable(v) for k, v in vars(evaluator).items() if k not in undeciding}
     return (type(evaluator), settings)
 

@@ -25,9 +25,9 @@ class Estimate(NamedTuple):
 class Accuracy:
     agreement: Estimate | None
     sensitivity: Estimate | None
-    """Of the exchanges that the person passed, the share that the judge passed."""
+    """The share that the judge passed, of the exchanges that the person passed."""
     specificity: Estimate | None
-    """Of those that the person failed, the share that the judge failed."""
+    """The share that the judge failed, of the exchanges that the person failed."""
 
 
 def estimate_of(tally: Tally) -> Estimate | None:

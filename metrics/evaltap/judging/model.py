@@ -60,7 +60,7 @@ class JudgeModel:
     """More arguments for litellm, which passes them on to the provider."""
 
     def named(self, name: str | None) -> "JudgeModel":
-        """These settings for another model. The address, key and options stay with their provider."""
+        """A copy for another model. The address, key and options stay with their provider."""
         if name and self.name and name != self.name and provider_of(name) != provider_of(self.name):
             return replace(self, name=name, api_base=None, api_key=None, options={})
         return replace(self, name=name or self.name)

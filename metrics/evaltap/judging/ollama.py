@@ -24,7 +24,7 @@ def is_native(model: str) -> bool:
 
 
 def is_ollama(model: str, api_base: str | None) -> bool:
-    """Its OpenAI-compatible route, which takes no options, is known only by its port."""
+    """Ollama's OpenAI-compatible route, which takes no options, is known only by its port."""
     return is_native(model) or re.search(r":11434(/|$)", api_base or "") is not None
 
 

@@ -26,14 +26,15 @@ _OF_THE_CONNECTION = re.compile(
 def check_options(options: Mapping[str, Any]) -> None:
     """Raises ValueError for one that evaltap sets itself."""
     for name in options:
-        for key in (key for key, names in _OWN_KEYS.items() if name in names):
+        key = next((key for key, names in _OWN_KEYS.items() if name in names), None)
+        if key is not None:
             raise ValueError(f"cannot hold `{name}`; set `judge.{key}` instead")
         if name in _FIXED:
             raise ValueError(f"cannot hold `{name}`, which evaltap decides; remove it")
 
 
 def deciding_options(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that can change a verdict. A new password or region must not start a new baseline."""
+    """The options that can change a verdict. A new password or region must not start a new baseline."""
     return {
         name: value
         for name, value in options.items()

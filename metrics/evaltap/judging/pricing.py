@@ -17,7 +17,7 @@ class Price(BaseModel):
     input: float = Field(ge=0)
     """US dollars for a million tokens of input."""
     output: float = Field(ge=0)
-    """The same for output."""
+    """Dollars for a million output tokens."""
 
     def of(self, input_tokens: float, output_tokens: float) -> float:
         return (self.input * input_tokens + self.output * output_tokens) / 1e6

@@ -1,1 +1,1 @@
-"""A metric's version: a hash of the source that decides its verdicts."""
+"""A metric's version: a hash of the source and the data that decide its verdicts."""

@@ -5,20 +5,24 @@ import copy
 import inspect
 import re
 import sys
-from collections.abc import Mapping
+from argparse import Namespace
+from collections.abc import Mapping, Sequence
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from functools import partial
+from numbers import Number
 from pathlib import PurePath
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
+from uuid import UUID
 
 from evaltap.hashing import digest
 from evaltap.versioning import syntax
-from evaltap.versioning.indirect import Indirect
+from evaltap.versioning.data_files import describe_files
+from evaltap.versioning.import_time import Startup, add_import_time_code
 from evaltap.versioning.references import Module, Trail
-from evaltap.versioning.startup import Startup
+from evaltap.versioning.sharing import runs_code
 
 _LITERALS = (
     type(None),
@@ -37,8 +41,10 @@ _LITERALS = (
 
 
 def fingerprint(parts: tuple[Any, ...], startup: Startup | None = None) -> str:
+    startup = startup or Startup()
     trail = _described(parts)
-    Indirect(trail, startup or Startup()).follow()
+    add_import_time_code(trail, startup)
+    trail.parts += describe_files(trail, startup)
     return _hashed(trail)
 
 
@@ -67,6 +73,8 @@ class _Describer:
     def __init__(self, trail: Trail) -> None:
         self.trail = trail
         self._open: set[int] = set()
+        self._factory: tuple[Module, str] | None = None
+        """While the values that a factory was given are being described."""
 
     def value(self, value: Any) -> None:
         if id(value) not in self._open:
@@ -80,6 +88,8 @@ class _Describer:
             self.value((type(value), value.name))
         elif isinstance(value, _LITERALS):
             note(ascii(value))
+            if self._factory and isinstance(value, str):
+                self.trail.texts.add(value)
         elif isinstance(value, list | tuple):
             note(f"[{len(value)}")
             for item in value:
@@ -88,10 +98,12 @@ class _Describer:
             self.value(sorted(value, key=_sort_key))
         elif isinstance(value, Mapping):
             self.value(sorted(value.items(), key=lambda item: _sort_key(item[0])))
+            self._order_of(value)
         elif isinstance(value, re.Pattern):
             self.value((value.pattern, value.flags))
         elif isinstance(value, PurePath):
             note(value.name)  # the folder differs between a laptop and a server
+            self.trail.texts.add(str(value))
         elif isinstance(value, partial):
             self.value((value.func, value.args, value.keywords))
         elif isinstance(value, MethodType):
@@ -112,9 +124,32 @@ class _Describer:
             owner = value.__self__
             self.value((value.__name__, None if isinstance(owner, ModuleType) else owner))
         elif self._class(type(value)):
-            # A library's object, such as a client, holds run-time state: only its type counts.
             names = [*getattr(value, "__dict__", ()), *getattr(value, "__slots__", ())]
             self.value({n: getattr(value, n, None) for n in names if not n.startswith("__")})
+        elif self._factory and not type(value).__module__.startswith("evaltap."):
+            self._library_object(value, self._factory)
+
+    def _library_object(self, value: Any, factory: tuple[Module, str]) -> None:
+        """Only plain data is hashed. A client, say, holds state that differs from run to run."""
+        if isinstance(value, SimpleNamespace | Namespace):
+            self.value(vars(value))
+        elif isinstance(value, Number | UUID):
+            self.value(str(value))
+        elif isinstance(value, Sequence):
+            self.value(list(value))
+        elif hasattr(type(value), "tolist"):  # NumPy's arrays
+            self.value(value.tolist())
+        else:
+            self.trail.makers.add(factory)
+
+    def _order_of(self, mapping: Mapping[Any, Any]) -> None:
+        """Only a written order is hashed: a dict that is made from a set has another in each run."""
+        if not self._factory or list(mapping) == sorted(mapping, key=_sort_key):
+            return
+        if list(mapping) in syntax.written_keys(self._factory[0].filename):
+            self.value(list(mapping))
+        else:
+            self.trail.makers.add(self._factory)
 
     def _class(self, kind: type) -> bool:
         """Describe a class, and say whether it is the project's own."""
@@ -145,7 +180,6 @@ class _Describer:
 
     def _source(self, function: FunctionType, module: Module, found: list[syntax.Function]) -> None:
         node, *enclosing = found
-        self.trail.functions.append((module, found))
         if not isinstance(node, ast.Lambda):
             # Decorators have been applied already: a wrapper reaches this through its closure.
             node = copy.copy(node)
@@ -178,7 +212,36 @@ class _Describer:
             if (statements := origin(name, {name})) is not None:
                 for statement in statements:
                     self.trail.add(module, statement, skip=not_global)
+                self._add_changes_to(name, module, enclosing, not_global)
             elif name in cells:
-                self.value(cells[name].cell_contents)
+                self._given_to(module, found, cells[name].cell_contents)
             else:
-                self.value((function.__defaults__, function.__kwdefaults__))
+                self._given_to(module, found, (function.__defaults__, function.__kwdefaults__))
+
+    def _given_to(self, module: Module, found: list[syntax.Function], value: Any) -> None:
+        """`found` is a function, and the factories around it."""
+        outer, self._factory = self._factory, (module, getattr(found[-1], "name", ""))
+        self.value(value)
+        self._factory = outer
+
+    def _add_changes_to(
+        self, name: str, module: Module, factories: list[syntax.Function], local: frozenset[str]
+    ) -> None:
+        """A factory may fill a registry of its own. Then all of it counts, and all who call it."""
+        for factory in factories:
+            if isinstance(factory, ast.Lambda):
+                continue
+            bindings = syntax.bindings(factory.body)
+            users = {n for n, nodes in bindings.items() if name in syntax.names_read(nodes)}
+            for statement in factory.body:
+                if (
+                    not isinstance(statement, ast.Return)
+                    and (module, statement) not in self.trail.nodes
+                    and not {name, *users}.isdisjoint(
+                        map(syntax.last_name, syntax.executed(statement))
+                    )
+                    and runs_code(statement, module)
+                ):
+                    self.trail.add(module, factory, skip=local)
+                    self.trail.makers.add((module, getattr(factories[-1], "name", "")))
+                    break

@@ -25,6 +25,9 @@ class Module:
     package: str
 
 
+Reached = Iterator[tuple[Module, ast.AST]]
+
+
 class Trail:
     """Collects, in a stable order, the canonical source of everything that is reached."""
 
@@ -34,10 +37,13 @@ class Trail:
         """A team may install its metrics as a package; that one is still the project's code."""
         self.nodes: list[tuple[Module, ast.AST]] = []
         self.names: list[tuple[Module, Name]] = []
-        self.functions: list[tuple[Module, list[syntax.Function]]] = []
-        """Those that were reached as values and not by name, each with the functions around it."""
         self.held_modules: list[Module] = []
-        """Those that are passed around as values, so that any of their names may be read."""
+        """The modules that are passed around as values, so that any of their names may be read."""
+        self.libraries: set[str] = set()
+        self.texts: set[str] = set()
+        """The strings and paths that a factory was given, any of which may name a file."""
+        self.makers: set[tuple[Module, str]] = set()
+        """The factories that were given something whose value cannot be hashed."""
         self._visited: set[tuple[Module, Name]] = set()
 
     def is_ours(self, filename: str, module_name: str) -> bool:
@@ -45,28 +51,45 @@ class Trail:
 
     def add(self, module: Module, node: ast.AST, *, skip: frozenset[str] = frozenset()) -> None:
         """Add the node and all that it uses from its module, but for the names in `skip`."""
+        self._add_all(self.step(module, node, skip))
+
+    def add_definition(self, module: Module, name: str) -> None:
+        self._add_all(self._follow(module, (name,)))
+
+    def add_project_name(self, target: Name) -> None:
+        if self.module(target[:1]):
+            self._add_all(self._follow_import(target))
+
+    def step(self, module: Module, node: ast.AST, skip: frozenset[str] = frozenset()) -> Reached:
+        """Add the node alone, and yield the new statements that its names lead to."""
         self.nodes.append((module, node))
         node = without_undeciding_options(node, module)
         self.parts.append(syntax.canonical(node))
         for name in syntax.free_names(node):
             if name[0] not in skip:
-                self._follow(module, name)
+                yield from self._follow(module, name)
         for inner in ast.walk(node):
             if isinstance(inner, ast.Import | ast.ImportFrom):
                 for local_name, target in imports(inner, module):
                     uses = [name for name in _dotted_names(node) if name[0] == local_name]
                     for use in uses:
-                        self._follow_import(target + use[1:])
+                        yield from self._follow_import(target + use[1:])
 
-    def add_definition(self, module: Module, name: str) -> None:
-        self._follow(module, (name,))
+    def _add_all(self, reached: Reached) -> None:
+        """Depth first, with a stack of its own, since a chain of calls may be of any length."""
+        stack = [reached]
+        while stack:
+            if found := next(stack[-1], None):
+                stack.append(self.step(*found))
+            else:
+                stack.pop()
 
-    def _follow(self, module: Module, name: Name) -> None:
+    def _follow(self, module: Module, name: Name) -> Reached:
         if (module, name) in self._visited:
             return
         self._visited.add((module, name))
         self.names.append((module, name))
-        bindings = _bindings_in(syntax.tree_of(module.filename))
+        bindings = bindings_of(module)
         imported = set()
         for statement in bindings.get(name[0]) or bindings.get("*", []):
             if isinstance(statement, ast.Import | ast.ImportFrom):
@@ -77,24 +100,23 @@ class Trail:
                         imported.add(target[:-1] + name)
             elif (module, (name[0], f"line {statement.lineno}")) not in self._visited:
                 self._visited.add((module, (name[0], f"line {statement.lineno}")))
-                self.add(module, statement)
+                yield module, statement
         for target in sorted(imported):
-            self._follow_import(target)
+            yield from self._follow_import(target)
 
-    def _follow_import(self, target: Name) -> None:
+    def _follow_import(self, target: Name) -> Reached:
         for length in range(len(target), 0, -1):
             if module := self.module(target[:length]):
-                if not target[length:]:
+                names = [target[length:]]
+                if not target[length:]:  # used as a whole, so any of its names may be read
                     self.held_modules.append(module)
-                # A module that is used as a whole can have any of its names read.
-                everything = _bindings_in(syntax.tree_of(module.filename))
-                for name in (
-                    [target[length:]] if target[length:] else [(n,) for n in sorted(everything)]
-                ):
-                    self._follow(module, name)
+                    names = [(name,) for name in sorted(bindings_of(module))]
+                for name in names:
+                    yield from self._follow(module, name)
                 return
         if target[0] != "evaltap":
             self.parts.append(".".join(target))
+            self.libraries.add(target[0])
 
     def module(self, name: Name) -> Module | None:
         """The project's module of that name. Libraries are not looked into."""
@@ -114,7 +136,12 @@ class Trail:
         return Module(origin, ".".join(name if is_package else name[:-1]))
 
 
-@lru_cache(maxsize=256)
+def bindings_of(module: Module) -> dict[str, list[ast.stmt]]:
+    """For each of the module's names, the statements at its top that bind or change it."""
+    return _bindings_in(syntax.tree_of(module.filename))
+
+
+@lru_cache(maxsize=4096)
 def _bindings_in(tree: ast.Module) -> dict[str, list[ast.stmt]]:
     return syntax.bindings(tree.body)
 
@@ -139,16 +166,24 @@ def _dotted_names(node: ast.AST) -> Iterator[Name]:
             yield from _dotted_names(child)
 
 
-def without_undeciding_options(node: ast.AST, module: Module) -> ast.AST:
-    """One metric may call another, whose threshold must not enter its version."""
-    from_evaltap = {
+def names_from_evaltap(module: Module) -> set[str]:
+    return _from_evaltap(syntax.tree_of(module.filename), module)
+
+
+@lru_cache(maxsize=4096)
+def _from_evaltap(tree: ast.Module, module: Module) -> set[str]:
+    return {
         local_name
-        for statement in syntax.tree_of(module.filename).body
+        for statement in tree.body
         if isinstance(statement, ast.Import | ast.ImportFrom)
         for local_name, target in imports(statement, module)
         if target[0] == "evaltap"
     }
 
+
+def without_undeciding_options(node: ast.AST, module: Module) -> ast.AST:
+    """One metric may call another, whose threshold must not enter its version."""
+    from_evaltap = names_from_evaltap(module)
     if not from_evaltap:
         return node
 
@@ -156,6 +191,8 @@ def without_undeciding_options(node: ast.AST, module: Module) -> ast.AST:
         name = syntax.dotted_name(candidate.func) if isinstance(candidate, ast.Call) else None
         return name is not None and name[0] in from_evaltap and name[-1].islower()
 
+    if not any(map(is_evaltap_call, ast.walk(node))):
+        return node
     node = copy.deepcopy(node)
     for inner in ast.walk(node):
         if isinstance(inner, ast.Call) and is_evaltap_call(inner):

@@ -4,7 +4,6 @@ import ast
 import linecache
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 from types import CodeType
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
@@ -13,14 +12,22 @@ _IGNORED_FIELDS = {"annotation", "ctx", "kind", "returns", "simple", "type_comme
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
+_trees: dict[str, tuple[list[str], ast.Module]] = {}
+
+
 def tree_of(filename: str) -> ast.Module:
     linecache.checkcache(filename)
-    return _parsed("".join(linecache.getlines(filename)))
+    lines = linecache.getlines(filename)
+    if filename not in _trees or _trees[filename][0] is not lines:
+        _trees[filename] = lines, _parsed("".join(lines))
+    return _trees[filename][1]
 
 
-@lru_cache(maxsize=256)
 def _parsed(source: str) -> ast.Module:
-    return ast.parse(source)
+    try:
+        return ast.parse(source)
+    except SyntaxError:  # a file that lies beside the metrics, and that nothing can have imported
+        return ast.parse("")
 
 
 def canonical(node: object) -> str:
@@ -63,7 +70,7 @@ def walk(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
 
 
 def executed(node: ast.AST) -> Iterator[ast.AST]:
-    """The node and those in it that run with it, which the bodies of functions do not."""
+    """The node and its parts that run with it, which the bodies of functions do not."""
     yield node
     inner: Iterable[ast.AST] = children(node)
     if isinstance(node, Function):
@@ -86,6 +93,24 @@ def dotted_name(node: ast.AST) -> tuple[str, ...] | None:
     if isinstance(node, ast.Attribute) and (owner := dotted_name(node.value)):
         return (*owner, node.attr)
     return None
+
+
+def last_name(node: ast.AST) -> str:
+    """`b` for the expressions `b` and `a.b`."""
+    return node.id if isinstance(node, ast.Name) else getattr(node, "attr", "")
+
+
+def names_read(nodes: Iterable[ast.AST]) -> set[str]:
+    return {n.id for n in walk(nodes) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)}
+
+
+def written_keys(filename: str) -> Iterator[list[object]]:
+    """The keys of each dict that the file spells out, in braces or as a call's keywords."""
+    for node in ast.walk(tree_of(filename)):
+        if isinstance(node, ast.Dict):
+            yield [getattr(key, "value", None) for key in node.keys]
+        elif isinstance(node, ast.Call):
+            yield [keyword.arg for keyword in node.keywords]
 
 
 def free_names(node: ast.AST) -> Iterator[tuple[str, ...]]:

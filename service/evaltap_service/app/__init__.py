@@ -1,1 +1,1 @@
-"""A running service: its schedule, start, stop and reload, and the demo."""
+"""Puts the features together: the command, the web app, the schedule, `init` and the demo."""

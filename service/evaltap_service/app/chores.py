@@ -9,8 +9,8 @@ from evaltap_service.base.config.sinks import SinkConfig
 from evaltap_service.base.errors import Unavailable
 from evaltap_service.base.wording import counted
 from evaltap_service.ingest.monitor import Monitor
-from evaltap_service.outcomes.jobs import Outcomes
 from evaltap_service.outcomes.outcome_reader import OutcomeReader
+from evaltap_service.outcomes.upkeep import OutcomeUpkeep
 from evaltap_service.retention.pruning import prune_project
 from evaltap_service.sinks.delivery import deliver, job_name
 
@@ -30,7 +30,7 @@ class Chore(NamedTuple):
 
 def chores_after_reading(
     monitor: Monitor,
-    outcomes: Outcomes,
+    outcomes: OutcomeUpkeep,
     detect_drift: Callable[[], None],
     is_stopping: Callable[[], bool],
 ) -> list[list[Chore]]:

@@ -13,10 +13,10 @@ from evaltap_service.db.leases import trying_lease
 from evaltap_service.drift.alarms import Drift
 from evaltap_service.drift.edited_checks import EditedChecks
 from evaltap_service.health.status import current_report
-from evaltap_service.ingest.accounts import describe_examples
 from evaltap_service.ingest.monitor import Monitor
+from evaltap_service.ingest.transaction_report import describe_examples
 from evaltap_service.judges.queue_runner import JudgeRunner
-from evaltap_service.outcomes.jobs import Outcomes
+from evaltap_service.outcomes.upkeep import OutcomeUpkeep
 from evaltap_service.sources.records import unreadable
 
 Say = Callable[[str], None]
@@ -100,7 +100,7 @@ def _do_chores(monitor: Monitor, progress: Say, note: Say) -> list[Exception]:
 
     failures: list[Exception] = []
     threads = ThreadPoolExecutor()
-    with closing(Outcomes(monitor)) as outcomes:
+    with closing(OutcomeUpkeep(monitor)) as outcomes:
         try:
             for chores in chores_after_reading(monitor, outcomes, detect_drift, is_over.is_set):
                 each = threads.map if len(chores) > 1 else map

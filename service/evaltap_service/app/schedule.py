@@ -32,7 +32,7 @@ from evaltap_service.health.status import report_with_problems
 from evaltap_service.ingest.monitor import Monitor
 from evaltap_service.judges import judge_queue
 from evaltap_service.judges.queue_runner import JudgeRunner
-from evaltap_service.outcomes.jobs import Outcomes
+from evaltap_service.outcomes.upkeep import OutcomeUpkeep
 from evaltap_service.record.metric_versions import ids_of_metrics
 from evaltap_service.sources.records import unreadable
 from evaltap_service.triage.actions import Triage
@@ -44,7 +44,7 @@ log = logging.getLogger(__name__)
 STOP_SECONDS = 4
 _SETTLING_SECONDS = 300
 _LONGEST_WAIT_SECONDS = 3600
-"""Of a digest, for the sweeps and judges to catch up."""
+"""How long a digest waits for the sweeps and judges to catch up."""
 _FOR_OWN_VERSIONS = (DRIFT_DETECTION, "regrading")
 """Chores that a replica with other versions of the metrics cannot do for us."""
 
@@ -58,7 +58,7 @@ class Schedule:
         """`failing_sources` is kept up to date for the caller."""
         self._monitor, self._triage, self._failing = monitor, triage, failing_sources
         self._job_locks = JobLocks(monitor.store)
-        self._edits, self._outcomes = EditedChecks(monitor), Outcomes(monitor, patiently=True)
+        self._edits, self._outcomes = EditedChecks(monitor), OutcomeUpkeep(monitor, patiently=True)
         self._to_backfill = set(self._edits.pending)
         """The sources whose edited checks have not had a first try."""
         self._swept: set[str] = set()
@@ -69,7 +69,7 @@ class Schedule:
         self._judging = threading.Thread(target=self._judges.serve, args=(self._stop,), daemon=True)
         self._busy: set[str] = set()
         self._complaints: dict[str, str | None] = {}
-        """Of each source's latest sweep, from when its first has ended."""
+        """The error of each source's latest sweep, from when its first has ended."""
         sinks = monitor.project.settings.sinks
         self._scheduler = BackgroundScheduler(
             timezone=UTC,

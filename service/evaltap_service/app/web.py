@@ -1,4 +1,4 @@
-"""Put the routes together behind the access rules."""
+"""Build the web app: every feature's pages and API routes, behind the access rules."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial

@@ -1,1 +1,1 @@
-"""x"""
+"""People's labels on judged exchanges, and what they show of how right each judge is."""

@@ -13,7 +13,7 @@ from evaltap_service.audit.label_log import Label
 @dataclass(frozen=True)
 class BetweenPeople:
     exchanges: int
-    """Those that two or more people passed or failed."""
+    """The exchanges that two or more people passed or failed."""
     disputed: int
     agreement: Estimate | None
 

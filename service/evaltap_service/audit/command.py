@@ -1,4 +1,4 @@
-"""`evaltap audit`."""
+"""`evaltap audit`: label judged exchanges in the terminal, and see how far each judge agrees."""
 
 import sys
 from contextlib import closing

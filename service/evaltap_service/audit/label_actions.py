@@ -74,7 +74,7 @@ def append(
     label = label_log.append(
         connection, key=key, metric=metric, who=who, passed=passed, at=at, imported_by=imported_by
     )
-    _settle(connection, key, metric, kept_from=at)
+    _update_agreed_label(connection, key, metric, kept_from=at)
     return label, True
 
 
@@ -85,7 +85,7 @@ def undo(store: Store, id: int, who: str, whole_import: bool = False) -> list[La
         struck = label_log.imported_with(connection, named) if whole_import else [named]
         label_log.strike_out(connection, [label.id for label in struck], who)
         for label in struck:
-            _settle(connection, label.key, label.metric)
+            _update_agreed_label(connection, label.key, label.metric)
         return [label_log.find(connection, label.id) for label in struck]
 
 
@@ -93,6 +93,6 @@ def _standing(connection: Connection, key: bytes, metric: str) -> list[Label]:
     return agreement.standing(label_log.entries(connection, metric, key)).get(key, [])
 
 
-def _settle(connection: Connection, key: bytes, metric: str, **also: Any) -> None:
+def _update_agreed_label(connection: Connection, key: bytes, metric: str, **also: Any) -> None:
     passed = agreement.settled(_standing(connection, key, metric))
     labelled_exchanges.update(connection, key, metric, passed=passed, **also)

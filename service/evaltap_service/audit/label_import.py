@@ -34,10 +34,10 @@ class Imported:
     blank: int
     """Rows with no label."""
     hand_picked: int
-    """Of those added, the ones that take no part in the corrected rate."""
+    """The added labels that take no part in the corrected rate."""
     unread_columns: list[str]
     id: int | None
-    """Of the first label that was added, by which the whole import can be undone."""
+    """The id of the first label that was added, by which the whole import can be undone."""
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -62,7 +62,8 @@ def import_labels(
     if not (rows := spreadsheets.table_in(content, _COLUMNS, name)):
         raise EvaltapError(f"{name} has no rows; it needs the columns `exchange_id` and `label`")
     columns = list(dict.fromkeys(column for row in rows for column in row.cells))
-    for missing in (column for column in ("exchange_id", "label") if column not in columns):
+    missing = next((column for column in ("exchange_id", "label") if column not in columns), None)
+    if missing is not None:
         raise EvaltapError(f"{name} has no column `{missing}`; it has {', '.join(columns)}")
     filled = [row for row in rows if _cell(row, "label")]
     added, picked, now = [], 0, clock.now()

@@ -74,7 +74,7 @@ def exchanges(connection: Connection, metric: str, keys: Collection[bytes]) -> d
 
 
 def keys_with_id(connection: Connection, source: StoredSource, id: str) -> set[bytes]:
-    """Of the source's exchanges that have this id, and may be kept or labelled."""
+    """The keys of the source's exchanges that have this id, and may be kept or labelled."""
     same = labels.c.source == source.name, labels.c.exchange_id == id
     plain = plain_key(source.namespace, id)
     rows = with_plain_keys(connection, source.namespace, {plain})[plain]

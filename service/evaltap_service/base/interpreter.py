@@ -1,4 +1,4 @@
-"""Settings of the interpreter, for the command and its workers alike."""
+"""Tune Python's garbage collector, for the command and its workers alike."""
 
 import gc
 

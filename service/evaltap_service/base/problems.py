@@ -1,4 +1,4 @@
-"""A problem is a reason that evaltap cannot see properly. `health.problems` finds them."""
+"""The kinds of problem: each is a reason that evaltap cannot see properly. `health` finds them."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass

@@ -32,7 +32,7 @@ def duration(seconds: float) -> str:
 
 
 def seconds(count: float) -> str:
-    """Of a latency."""
+    """A latency, in words."""
     return f"{count:.2g} s" if count < 10 else f"{count:,.0f} s"
 
 
@@ -46,7 +46,7 @@ def one_line(text: str, width: int = 100) -> str:
 
 
 def share(fraction: float, estimated: bool = False) -> str:
-    """Of the traffic, where a rare failure must not show as none."""
+    """A share of the traffic, where a rare failure must not show as none."""
     return f"{'about ' * estimated}{fraction:.1%}" if fraction >= 0.001 else "<0.1%"
 
 
@@ -70,7 +70,7 @@ def with_interval(estimate: tuple[float, tuple[float, float]] | None) -> str:
 
 
 def size(count: float) -> str:
-    """Of so many bytes."""
+    """A number of bytes, in words."""
     for unit in ("bytes", "KiB", "MiB", "GiB"):
         if count < 1024:
             return f"{count:.4g} {unit}"

@@ -10,7 +10,7 @@ from evaltap_service.conversations.outline import Segment
 class KnownTurn(NamedTuple):
     segment: Segment
     has_record: bool
-    """It has a record of its own, so that a history which differs may still mean it."""
+    """The turn has a record of its own, so that a history which differs may still mean it."""
 
 
 def paired(line: Sequence[KnownTurn], told: Sequence[Segment]) -> dict[int, int]:

@@ -35,7 +35,7 @@ class Counted(NamedTuple):
 
 
 class Selection:
-    """It brings the outline's `graded` up to date, as far as it is told of what was graded."""
+    """The turns of one conversation that are due. Noting a grading updates the outline's `graded`."""
 
     def __init__(self, conversation: Conversation, rules: Rules) -> None:
         self._conversation, self._rules = conversation, rules

@@ -64,7 +64,7 @@ class Examples(Struct, array_like=True, gc=False):
         del self.recent[:-_WINDOW]
 
     def conversations_with(self, chains: frozenset[int]) -> set[bytes]:
-        """Of the recent conversations, those that open with one of the chains."""
+        """The recent conversations that open with one of the chains."""
         return {
             each.conversation
             for each in self.recent

@@ -129,7 +129,7 @@ class Conversation:
         return [m for node in reversed(between) for m in self._as_history(node) or ()]
 
     def addresses_for(self, turns: Iterable[Node]) -> set[int]:
-        """Of the texts that these turns and their histories are built from."""
+        """The addresses of the texts that these turns and their histories are built from."""
         addresses: set[int] = set()
         seen: set[Node] = set()
         for node in turns:
@@ -218,9 +218,10 @@ class Conversation:
             fields = _start_with_end(self._fields(node.continues)[1], fields)
         elif node.told_text and self.is_finished_by_a_history(node):
             del fields["error"]
-        for call in _calls(node.continues) if node.continues else ():
-            if call.record.is_omitted:
-                fields.setdefault("omitted", self._omission(call.record))
+        if node.continues:
+            for call in _calls(node.continues):
+                if call.record.is_omitted:
+                    fields.setdefault("omitted", self._omission(call.record))
         return place, fields
 
     def _omission(self, entry: Entry) -> str:

@@ -102,7 +102,7 @@ def drop(connection: Connection, keys: Collection[bytes]) -> None:
     text_retention.release(connection, keys)
 
 
-def want(connection: Connection, source: str, turns: Turns) -> None:
+def mark_for_rereading(connection: Connection, source: str, turns: Turns) -> None:
     """Keep these rated conversations whole, and note which have turns that must be read again."""
     turns = {key: rows for key, rows in turns.items() if rows[0].details}
     insert_new(connection, kept, [_listing(key, source, rows) for key, rows in turns.items()])
@@ -110,7 +110,7 @@ def want(connection: Connection, source: str, turns: Turns) -> None:
     update_with(connection, kept.c.key, _with_missing_turns(connection, turns), missing="wanted")
 
 
-def wanted(connection: Connection, source: str, limit: int) -> list[bytes]:
+def due_for_rereading(connection: Connection, source: str, limit: int) -> list[bytes]:
     query = sa.select(kept.c.key).where(kept.c.missing.is_not(None), kept.c.missing == "wanted")
     return list(connection.scalars(query.where(kept.c.source == source).limit(limit)))
 

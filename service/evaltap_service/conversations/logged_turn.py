@@ -50,11 +50,11 @@ class LoggedTurn(Struct, array_like=True, omit_defaults=True, gc=False):
     offers: tuple[int, ...] = ()
     """If it is loose, the links by which a later record's history refers to it."""
     wants: list[Wanted] = []
-    """And for each segment of its history, the links that a record of that turn would offer."""
+    """For each segment of its history, the links that a record of that turn would offer."""
     copies: int = 0
     """With no id and no time, the link that counts the equal records of its file."""
     is_context: bool = False
-    """It lies just outside the time range, and is read only for the sake of other turns."""
+    """The turn lies just outside the time range, and is read only for the sake of other turns."""
     first_key: bytes = b""
     """The entry's key as the worker set it."""
     told_steps: int = 0

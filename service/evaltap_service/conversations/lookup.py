@@ -74,7 +74,7 @@ def load(
     rows = exchanges.turns_of(connection, keys)
     with_text = {each.key: each for each in shelf_in(connection).each_whole(keys)}
     entries = kept_conversations.known(connection, keys)
-    ratings = conversations_ratings.of(connection, keys)
+    ratings = conversations_ratings.by_conversation(connection, keys)
     with_reasons = rows_with(connection, kept_exchanges.c.conversation, keys, columns=["key"])
     reader = _VerdictReader(connection, [row.key for row in with_reasons], metrics)
     found = []

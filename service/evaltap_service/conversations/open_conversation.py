@@ -18,7 +18,7 @@ class OpenConversation:
         self.held = held
         """The addresses of the texts that it has, with the new ones."""
         self.shared = shared
-        """Likewise of its system prompts and tools' definitions, which are stored apart."""
+        """The addresses of its system prompts and tools' definitions, which are stored apart."""
         self.new_texts: Texts = {}
         self.dropped: set[int] = set()
         """Stored texts that nothing needs any more."""
@@ -124,7 +124,7 @@ class OpenConversation:
             entry.before = 0
 
     def forget_unknown_turns(self) -> None:
-        """They stand for turns that have no rows, and their own records are now being read."""
+        """Drop the placeholders of turns that have no rows, since their own records are now being read."""
         graded = self.outline.graded
         self.outline.entries = [e for e in self.outline.entries if e.text or e.key in graded]
 

@@ -25,11 +25,11 @@ class Segment(_Stored):
     prompt: int
     """0 if there is none: they open the conversation, or carry on another record's turn."""
     reply: int
-    """Of the last text that the agent showed; 0 if there is none."""
+    """A hash of the last text that the agent showed; 0 if there is none."""
     size: int
     """How many messages there are, but for the system's."""
     is_unfinished: bool = False
-    """Of a turn that a history tells: it ends with neither a reply nor a final tool."""
+    """For a turn that a history tells: it ends with neither a reply nor a final tool."""
 
     @classmethod
     def of(cls, messages: Sequence[Message]) -> "Segment":
@@ -93,7 +93,7 @@ class Entry(_Stored):
     has_error: bool = False
     is_omitted: bool = False
     is_pending: bool = False
-    """It has no reply, and a later record may bring one."""
+    """The turn has no reply, and a later record may bring one."""
     arrived_at: float = 0
     """Set only where it may have to wait for another record."""
     uncounted: int = 0
@@ -146,7 +146,7 @@ class Outline(_Stored):
     wants: dict[int, tuple[int, int]] = field(default_factory=dict)
     """The links that would show that of more: each with a chain, and how many of its turns."""
     is_overflow: bool = False
-    """It is one turn of a conversation that was full."""
+    """The outline holds one turn of a conversation that was full."""
     is_erased: bool = False
     moved_to: bytes = b""
     """The conversation that its one turn has proved to open."""

@@ -1,4 +1,4 @@
-"""Conversations that have an outcome, beside what the metrics made of them."""
+"""Store and query each conversation's outcomes, beside what the metrics made of it."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -18,7 +18,7 @@ class Flag(NamedTuple):
     """What one version of a metric says of one conversation. For a check each is 1 or 0."""
 
     graded: float
-    """Its sampling weight: one over the chance that the conversation was graded."""
+    """The sampling weight: one over the chance that the conversation was graded."""
     failed: float
     """One over the chance that a failing turn was graded; 0 if no turn failed."""
 
@@ -53,15 +53,17 @@ def save(connection: Connection, ratings: Sequence[Rating]) -> None:
     upsert(connection, rated, rows, only=("time", "is_bad", "flags", "delay", "comment", "origin"))
 
 
-def of(connection: Connection, conversations: Iterable[bytes]) -> dict[bytes, list[Rating]]:
+def by_conversation(
+    connection: Connection, conversations: Iterable[bytes]
+) -> dict[bytes, list[Rating]]:
     found = defaultdict(list)
     for row in rows_with(connection, rated.c.conversation, conversations, columns=Rating._fields):
         found[row.conversation].append(_rating(row))
     return found
 
 
-def since(connection: Connection, conversations: Iterable[bytes], time: float) -> set[bytes]:
-    """Of these conversations, the ones that got an outcome at or after `time`."""
+def rated_since(connection: Connection, conversations: Iterable[bytes], time: float) -> set[bytes]:
+    """The conversations, among these, that got an outcome at or after `time`."""
     rows = rows_with(connection, rated.c.conversation, conversations, rated.c.kept_from >= time)
     return {row.conversation for row in rows}
 
@@ -107,7 +109,7 @@ def _rating(row: Any) -> Rating:
 
 
 def forget(connection: Connection, conversations: Iterable[bytes]) -> None:
-    """These have no turns left. Their outcomes are joined anew, to wherever those went."""
+    """Drop the ratings of conversations with no turns left. Their outcomes are joined anew."""
     delete_with(connection, rated.c.conversation, conversations)
 
 

@@ -14,7 +14,7 @@ from evaltap_service.db.queries import Connection, delete_with, insert_new, rows
 _terms = sa.table("search_terms", sa.column("rowid"), sa.column("terms"))
 
 
-def holding(connection: Connection, word: str) -> Any:
+def keys_with_word(connection: Connection, word: str) -> Any:
     """A query for the keys of the documents that hold the word."""
     if not (terms := sorted(terms_for(word))):
         match: Any = sa.false()

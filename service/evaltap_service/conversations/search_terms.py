@@ -34,7 +34,7 @@ def terms_of(texts: Iterable[str]) -> set[int]:
 
 
 def terms_for(word: str) -> set[int]:
-    """Those that a text must have, to hold this word of a query."""
+    """The terms that a text must have, to hold this word of a query."""
     runs = [_UNIT.findall(run) for run in _BREAK.split(_folded(word))]
     return {_hashed(t) for units in runs for t in list(map(" ".join, pairwise(units))) or units}
 

@@ -1,4 +1,4 @@
-"""Where conversations and the pieces of turns lie between the steps of the pipeline.
+"""The SQL for outlines, texts, links and pieces, on the store or on a temporary database.
 
 The store and the temporary file of `grade` have the same tables for this, and run this same SQL.
 It is plain SQL because importing SQLAlchemy would take `grade` a third of its start-up.
@@ -329,7 +329,7 @@ def packed_addresses(held: set[int], shared: set[int]) -> bytes | None:
 
 
 def unpacked_addresses(packed: bytes | None) -> tuple[set[int], set[int]]:
-    """Of the texts that a conversation has of its own, and of those that it shares."""
+    """The addresses of a conversation's own texts, and of the texts that it shares."""
     return _decode_addresses(packed) if packed else (set(), set())
 
 

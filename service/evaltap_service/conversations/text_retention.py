@@ -30,12 +30,14 @@ from evaltap_service.db.queries import Connection, rows_with, update_with, value
 
 
 def release(connection: Connection, keys: Collection[bytes]) -> None:
-    """These conversations have lost a reason, so the next pruning must look at them."""
+    """Have the next pruning look at these conversations, which have lost a reason to be kept."""
     has_text = conversations.c.held_from.is_(None), conversations.c.addresses.is_not(None)
     update_with(connection, conversations.c.key, keys, *has_text, held_from=0)
 
 
-def due(connection: Connection, held_before: float, kept_before: float, limit: int) -> set[bytes]:
+def due_for_trimming(
+    connection: Connection, held_before: float, kept_before: float, limit: int
+) -> set[bytes]:
     is_waiting = sa.exists().where(waiting_conversations.c.key == conversations.c.key)
     quiet = sa.select(conversations.c.key).where(
         conversations.c.held_from < held_before, ~is_waiting

@@ -55,8 +55,9 @@ def erased_among(
                 ours.setdefault(key, []).append(in_ours)
             if turn.id == turn.place:  # an older release knew a record with no id by its place
                 ours.setdefault(plain_key(namespace, turn.place), []).extend(own)
-        for key in _keys_of_history(turn, said) if any_of_words else ():
-            ours.setdefault(key, []).extend(own)
+        if any_of_words:
+            for key in _keys_of_history(turn, said):
+                ours.setdefault(key, []).extend(own)
     standing = _standing(connection, source, ours)
     own_keys = values_among(
         connection, tombstones.c.key, (k for k, mine in ours.items() if k in mine)
@@ -69,7 +70,7 @@ def erased_among(
 def without_erased(
     connection: Connection, source: StoredSource, rejected: Sequence[Rejected]
 ) -> Sequence[Rejected]:
-    """Of these rejected records, the ones that name no erased conversation."""
+    """The rejected records that name no erased conversation."""
     if not (rejected and (namespaces := _namespaces(connection, source))):
         return rejected
 
@@ -84,7 +85,7 @@ def without_erased(
 
 
 def among(connection: Connection, keys: Collection[bytes]) -> set[bytes]:
-    """Of these keys of conversations and plain keys of ids, the ones that are erased.
+    """The erased ones among these keys of conversations and plain keys of ids.
 
     An exchange's id has no tombstone, since another conversation may have the same.
     """
@@ -97,7 +98,7 @@ def among(connection: Connection, keys: Collection[bytes]) -> set[bytes]:
 
 
 def drop_pieces(connection: Connection, turns: Iterable[bytes]) -> None:
-    """Of these turns, which have been joined, if they are of an erased conversation."""
+    """Delete the pieces of these joined turns, where they are of an erased conversation."""
     if connection.scalar(sa.select(tombstones.c.key).limit(1)):
         is_erased = sa.exists().where(tombstones.c.key == pieces.c.conversation)
         erased = {
@@ -125,7 +126,7 @@ def _namespaces(connection: Connection, source: StoredSource) -> list[str]:
 
 
 def _standing(connection: Connection, source: StoredSource, keys: Iterable[bytes]) -> set[bytes]:
-    """Of these keys, the tombstones that were made before there was this source, or hold for all."""
+    """The tombstones among these keys that are older than the source, or hold for every source."""
     is_older = tombstones.c.newest_source < source.id
     return {row.key for row in rows_with(connection, tombstones.c.key, keys, is_older)}
 

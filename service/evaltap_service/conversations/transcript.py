@@ -33,7 +33,7 @@ class Turn:
     time: float
     labels: dict[str, str]
     verdicts: list[TurnVerdict]
-    """Of each of today's metrics, in the latest version that graded it."""
+    """A verdict for each of today's metrics, in the latest version that graded the turn."""
     conversation: Conversation | None = None
     node: Node | None = None
     """None if its text is not kept."""

@@ -31,7 +31,7 @@ class Node(Struct, eq=False):
     teller: Entry | None = None
     """The first record whose history has it."""
     chain: int = 0
-    """Of that history, up to and with this."""
+    """The hash of the teller's history, up to and with this turn."""
     told_text: int = 0
     """The messages as that history has them, unless it leaves some out."""
     continues: "Node | None" = None
@@ -71,7 +71,7 @@ def place(conversation: bytes, outline: Outline) -> list[Node]:
 
 
 def predecessors_first(entries: Sequence[Entry]) -> Sequence[int]:
-    """Their places in the same order, except that one which follows another by name is after it."""
+    """The entries' places in order, except that one which follows another by name is after it."""
     if not any(entry.follows for entry in entries):
         return range(len(entries))
     names = {name for entry in entries for name in entry.known_as}
@@ -224,7 +224,7 @@ class _Tree:
         return node
 
     def _end_of_a_whole(self, entry: Entry, segment: Segment) -> Node | None:
-        """The same turn, as the last of a record that has all of the conversation."""
+        """The node of this turn, if it was the last of a record that has all of the conversation."""
         latest = self._latest
         if not (latest and segment.reply):
             return None

@@ -32,7 +32,7 @@ class Text(TypeDecorator[str]):
 
 
 class LargeBinary(types.LargeBinary):
-    """Both drivers take bytes as they are, and wrapping each value costs more than storing it."""
+    """Bytes, which both drivers take as they are. Wrapping each value costs more than storing it."""
 
     def bind_processor(self, dialect: object) -> None:
         return None

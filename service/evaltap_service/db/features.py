@@ -1,4 +1,4 @@
-"""The packages that have tables, or that follow changes to exchanges' rows.
+"""The list of packages that have tables, or that follow changes to exchanges' rows.
 
 They are imported by name, since most lie above the code that creates tables and writes rows.
 """

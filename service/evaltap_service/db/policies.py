@@ -48,7 +48,7 @@ class KeepsText:
 
 @dataclass(frozen=True)
 class CopiesFromRow:
-    """These columns repeat what the exchange with the same `key` has, and follow it."""
+    """The columns that repeat what the exchange with the same `key` has, and follow it."""
 
     columns: tuple[Literal["conversation", "time", "exchange_id"], ...]
 

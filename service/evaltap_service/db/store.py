@@ -62,8 +62,11 @@ class Store:
         with self._one_writer, self._failing_as_unavailable(), self._writer.begin() as connection:
             if self._is_sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
-            for name in () if self._is_sqlite else sorted(locks):
-                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext(name))))
+            if not self._is_sqlite:
+                for name in sorted(locks):
+                    connection.execute(
+                        sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext(name)))
+                    )
             yield connection
 
     @contextmanager

@@ -1,4 +1,4 @@
-"""Look for missing metrics and keep what is found, for the command, the page and the schedule."""
+"""Run a search for missing metrics and store its proposals, for the command, page and schedule."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -26,12 +26,12 @@ def discover(
     budget: RunBudget | None = None,
     progress: Callable[[str], None] = lambda _: None,
 ) -> tuple[Look, list[Proposal]]:
-    from evaltap_service.discovery.proposer import Looker  # numpy is slow to load
+    from evaltap_service.discovery.proposer import MetricFinder  # numpy is slow to load
 
     with suppress(ReadOnlyStore):
         join_outcomes(project, store)
     redactor = partial(drafts.redactor, always=True)
-    look, found = Looker(project, store, redactor, since, outcome, budget, progress).look()
+    look, found = MetricFinder(project, store, redactor, since, outcome, budget, progress).look()
     with suppress(ReadOnlyStore), store.writing(stored_proposals.LOCK) as connection:
         stored_proposals.save(connection, look, found, with_judges=budget is not None)
     return look, found

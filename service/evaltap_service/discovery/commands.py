@@ -1,4 +1,4 @@
-"""`evaltap discover`, `accept` and `reject`."""
+"""`evaltap discover`, `accept` and `reject`: propose metrics, and decide on a proposal."""
 
 from contextlib import closing
 from dataclasses import asdict

@@ -98,7 +98,7 @@ def _is_readable(phrase: str) -> bool:
 
 
 def _distinct_rows(conditions: list[Condition], matrix: Bits) -> list[int]:
-    """Of conditions that hold in exactly the same conversations, keep the most informative."""
+    """Where conditions hold in exactly the same conversations, keep the most informative."""
 
     def preference(row: int) -> tuple[Any, ...]:
         each = conditions[row]

@@ -48,11 +48,12 @@ def split(examples: Sequence[Example]) -> tuple[list[Example], list[Example]]:
 def flagged_by(rules: Sequence[Rule], examples: Sequence[Example]) -> list[list[bool]]:
     """For each rule, whether it flags each conversation."""
     found: list[list[bool]] = [[] for _ in rules]
-    for example in examples if rules else ():
-        x = example.read()
-        timeline = Timeline(x)
-        for flags, rule in zip(found, rules, strict=True):
-            flags.append(rule.flags(x, timeline))
+    if rules:
+        for example in examples:
+            x = example.read()
+            timeline = Timeline(x)
+            for flags, rule in zip(found, rules, strict=True):
+                flags.append(rule.flags(x, timeline))
     return found
 
 

@@ -1,4 +1,4 @@
-"""One look for the metrics that a team is missing."""
+"""One search for the metrics that a team is missing: gather conversations, and make proposals."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -44,7 +44,7 @@ class Redactor(Protocol):
 
 
 @dataclass
-class Looker:
+class MetricFinder:
     project: Project
     store: Store
     redactor: Callable[[Exchange], Redactor]

@@ -52,7 +52,7 @@ def reject_on_the_page(context: TriageContext, id: str) -> Response:
 
 @api.get("/proposals")
 def list_proposals(context: TriageContext) -> dict[str, Any]:
-    """Those of the latest look, and all that have been decided."""
+    """The proposals of the latest search, and all that have been decided."""
     with context.store.reading() as connection:
         look, found = stored_proposals.latest_look(connection), stored_proposals.listed(connection)
     return actions.as_json(context.store, look, found)

@@ -101,7 +101,7 @@ class Drafter:
             if answer.call.input_tokens is not None:
                 cost = price.of(answer.call.input_tokens, answer.call.output_tokens or 0)
         finally:
-            self.budget.settle(reserved, cost)
+            self.budget.record_cost(reserved, cost)
         if not (drafts := _drafts_in(answer.text)):
             self.notes.append("The model's answer held no rubric.")
         return drafts
@@ -196,13 +196,14 @@ def _drafts_in(answer: str) -> list[tuple[str, str]]:
     parsed = jsontext.parsed(found[0]) if found else None
     listed = parsed["rubrics"] if isinstance(parsed, dict) else None
     drafts = {}
-    for each in listed if isinstance(listed, list) else ():
-        if not (isinstance(each, dict) and isinstance(each.get("rubric"), str)):
-            continue
-        name = "_".join(re.findall("[a-z]+", str(each.get("name")).lower())[:6])
-        if "_" not in name:
-            name = f"judged_{name or 'conduct'}"
-        text = " ".join(each["rubric"].split())
-        if 0 < len(text) <= _LONGEST_RUBRIC:
-            drafts[name] = jsontext.storable(text)
+    if isinstance(listed, list):
+        for each in listed:
+            if not (isinstance(each, dict) and isinstance(each.get("rubric"), str)):
+                continue
+            name = "_".join(re.findall("[a-z]+", str(each.get("name")).lower())[:6])
+            if "_" not in name:
+                name = f"judged_{name or 'conduct'}"
+            text = " ".join(each["rubric"].split())
+            if 0 < len(text) <= _LONGEST_RUBRIC:
+                drafts[name] = jsontext.storable(text)
     return list(drafts.items())[:_MOST_RUBRICS]

@@ -1,4 +1,4 @@
-"""Proposed metrics. Each is as the decision on it has it, while that stands."""
+"""Save and load proposed metrics, each with the state that the decision on it gives it."""
 
 import sqlalchemy as sa
 
@@ -39,7 +39,8 @@ def listed(connection: Connection) -> list[Proposal]:
 def find(connection: Connection, wanted: str) -> Proposal:
     """Find a proposal by its id or its name."""
     known = listed(connection)
-    for each in (each for each in known if wanted in (each.id, each.name)):
+    each = next((each for each in known if wanted in (each.id, each.name)), None)
+    if each is not None:
         return each
     raise NotFound(
         f"there is no proposal `{wanted}`; {suggest(wanted, (each.name for each in known))}"

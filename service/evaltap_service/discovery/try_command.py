@@ -1,4 +1,4 @@
-"""`evaltap try`."""
+"""`evaltap try`: show what a new or edited metric would say of the kept conversations."""
 
 import sys
 from collections import Counter

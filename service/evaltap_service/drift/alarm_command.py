@@ -1,4 +1,4 @@
-"""`evaltap drift`."""
+"""`evaltap drift`: list the alarms, and accept a new level as normal."""
 
 from typing import Annotated, Any
 

@@ -1,4 +1,4 @@
-"""The pages of alarms and digests."""
+"""The pages that list drift alarms, explain one, and accept it."""
 
 from typing import Annotated
 

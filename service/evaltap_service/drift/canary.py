@@ -49,7 +49,7 @@ class Canary:
     question: Question
     metrics: dict[str, MetricVerdict] = field(default_factory=dict)
     outcomes: dict[str, MetricVerdict] = field(default_factory=dict)
-    """They come late, so one can make the verdict `worse`, but nobody waits for it."""
+    """Outcomes come late, so one can make the verdict `worse`, but nobody waits for it."""
     not_applied: list[str] = field(default_factory=list)
     """Metrics that skipped every exchange of both."""
     costs: dict[str, Comparison] = field(default_factory=dict)
@@ -182,7 +182,8 @@ def _checked(project: Project, question: Question) -> list[Metric]:
         encodable(text) != text for text in (question.label, question.baseline, question.candidate)
     ):
         raise EvaltapError("the label and its values must be valid text")
-    for unknown in set(question.metrics) - project.metrics.keys():
+    unknown = min(set(question.metrics) - project.metrics.keys(), default=None)
+    if unknown is not None:
         raise EvaltapError(f"there is no metric `{unknown}`; {suggest(unknown, project.metrics)}")
     sources = set(project.source_names(question.source))
     return [

@@ -1,4 +1,4 @@
-"""`evaltap canary`."""
+"""`evaltap canary`: say whether one release is worse than another on live traffic."""
 
 import time
 from typing import Annotated

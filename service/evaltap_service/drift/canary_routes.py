@@ -1,4 +1,4 @@
-"""Each release against the one before."""
+"""The page and the API that compare each release with the one before."""
 
 from typing import Annotated, Any
 

@@ -12,7 +12,7 @@ from evaltap_service.db.queries import Connection, recall, remember
 from evaltap_service.drift import stored_alarms
 from evaltap_service.ingest.backfill import Backfill
 from evaltap_service.ingest.monitor import Monitor
-from evaltap_service.ingest.sweep import Swept
+from evaltap_service.ingest.sweep import SweepReport
 from evaltap_service.record import faults, source_states
 from evaltap_service.sources.records import in_one_line
 
@@ -34,7 +34,7 @@ class EditedChecks:
         with monitor.store.writing() as connection:
             for config in monitor.configs:
                 waiting = self.pending.get(config.name, [])
-                self._settle(
+                self._mark_as_regraded(
                     connection, config, [m for m in self._checks(config) if m not in waiting]
                 )
 
@@ -46,7 +46,7 @@ class EditedChecks:
         return config.name in self.pending
 
     def backfill(
-        self, config: SourceConfig, on_progress: Callable[[Swept], None] = lambda _: None
+        self, config: SourceConfig, on_progress: Callable[[SweepReport], None] = lambda _: None
     ) -> str:
         """Says how it went. After a failure they stay pending, and a second try resumes."""
         store, checks, failure = self._monitor.store, self.pending[config.name], None
@@ -61,7 +61,7 @@ class EditedChecks:
             failure = str(error)
         with store.writing(config.name) as connection:
             faults.set_notes(connection, config.name, {"metric_changed": failure})
-            self._settle(connection, config, [] if failure else checks)
+            self._mark_as_regraded(connection, config, [] if failure else checks)
         names = ", ".join(check.name for check in checks)
         if failure:
             return f"{names} was edited, and could not be backfilled: {failure}"
@@ -81,7 +81,9 @@ class EditedChecks:
             and any(v.metric == check.name and v.version != check.version for v in versions)
         ]
 
-    def _settle(self, connection: Connection, config: SourceConfig, checks: list[Metric]) -> None:
+    def _mark_as_regraded(
+        self, connection: Connection, config: SourceConfig, checks: list[Metric]
+    ) -> None:
         for check in checks:
             remember(connection, self._key(config, check), check.version)
 

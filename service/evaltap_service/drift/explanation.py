@@ -52,7 +52,7 @@ class SliceChange:
 class Explanation:
     alarm: StoredAlarm
     slices: list[SliceChange]
-    """Those that add to the drop, the most telling first."""
+    """The slices that add to the drop, the most telling first."""
     examples: list[Candidate]
 
     @property

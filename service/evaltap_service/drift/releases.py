@@ -1,4 +1,4 @@
-"""Which releases there have been, and the canary's figures as every face writes them."""
+"""List the releases that the traffic shows, and put the canary's figures into words."""
 
 from itertools import pairwise
 

@@ -47,7 +47,7 @@ class Replay:
         self._until, self._newest = _horizon(connection, config, delay)
         self._saved = saved = stored_alarms.saved_detector(connection, series)
         self._upgraded_at: float = saved.through if saved and not saved.checkpoint else 0
-        """Up to then the alarms are those of 0.1.0's detector, which stay as they are."""
+        """With no checkpoint, as after a migration or an erasure, the alarms up to then stand."""
 
     def catch_up(self) -> None:
         """Unless no bucket has ended or gained since the last run."""
@@ -120,7 +120,7 @@ class Replay:
         return Detector()
 
     def _take_over(self, detector: Detector) -> None:
-        """An alarm that 0.1.0 left firing goes on as the same alarm, or ends."""
+        """An alarm that was firing when the checkpoint went goes on as the same alarm, or ends."""
         connection, series, upgraded_at = self._connection, self._series, self._upgraded_at
         listed = stored_alarms.listed_alarms(
             connection, [series.source], [series.metric_id], upgraded_at

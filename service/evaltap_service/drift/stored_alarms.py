@@ -38,7 +38,7 @@ class StoredAlarm:
     kind: Kind
     label: str
     value: str
-    """These two name the slice, if that is the kind."""
+    """The label and the value name the slice, if that is the alarm's kind."""
     metric: str
     version: str
 

@@ -1,4 +1,4 @@
-"""What drift detectors read: conversations by the five minutes in which they ended."""
+"""Write and read the drift detectors' input: conversations summed by five minutes."""
 
 from collections import defaultdict
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Build the series from the store on each scrape."""
+"""Build Prometheus's series from the store, on each scrape."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ from evaltap_service.health.problems import find_problems
 from evaltap_service.health.report import SourceReport
 from evaltap_service.health.series import SERIES
 from evaltap_service.health.slice_cache import SliceCache
-from evaltap_service.ingest.accounts import RECORD_OUTCOMES
+from evaltap_service.ingest.transaction_report import RECORD_OUTCOMES
 from evaltap_service.judges import judge_queue, judge_spend
 from evaltap_service.outcomes.scores import scores
 from evaltap_service.project import Project

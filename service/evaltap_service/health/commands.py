@@ -1,4 +1,4 @@
-"""`evaltap status` and `evaltap rejected`."""
+"""`evaltap status` and `evaltap rejected`: the totals and problems, and the unreadable records."""
 
 from collections.abc import Mapping
 from itertools import islice

@@ -14,7 +14,7 @@ _LONGEST_GAP = 4 * DAY
 
 
 def is_unusual(exchanges_by_hour: Mapping[int, int], newest: float, until: float) -> bool:
-    """It is after three whole hours that usually have traffic, and ten exchanges between them.
+    """Silence is unusual after three whole hours that usually have ten exchanges between them.
 
     An hour is compared with the same hour of earlier weeks, or of earlier days while there is less
     than a week to go by. So nights are quiet from the second day, and weekends from the second week.

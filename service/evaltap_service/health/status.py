@@ -15,7 +15,7 @@ from evaltap_service.health import report as health_report
 from evaltap_service.health import sink_health
 from evaltap_service.health.problems import find_problems
 from evaltap_service.health.report import Report, SourceReport
-from evaltap_service.ingest.accounts import RECORD_OUTCOMES
+from evaltap_service.ingest.transaction_report import RECORD_OUTCOMES
 from evaltap_service.judges import judge_spend
 from evaltap_service.project import Project
 from evaltap_service.record.activity import combined

@@ -21,7 +21,7 @@ from evaltap_service.ingest.monitor import Monitor, with_context
 from evaltap_service.ingest.pipeline import Pipeline
 from evaltap_service.ingest.scratch_shelf import Scratch
 from evaltap_service.ingest.storage import Storage
-from evaltap_service.ingest.sweep import Swept
+from evaltap_service.ingest.sweep import SweepReport
 from evaltap_service.sources.records import Batch, Range
 
 _ROWS_TO_ESTIMATE_FROM = 2000
@@ -45,7 +45,8 @@ def backfills(
             raise ValueError("--since must be before --until, and in the past")
     except ValueError as error:
         raise EvaltapError(str(error)) from None
-    for unknown in set(metrics or ()) - project.metrics.keys():
+    unknown = min(set(metrics or ()) - project.metrics.keys(), default=None)
+    if unknown is not None:
         raise EvaltapError(f"there is no metric `{unknown}`; {suggest(unknown, project.metrics)}")
     jobs = {
         config.name: Backfill(monitor, config, chosen, since, until)
@@ -66,7 +67,7 @@ class Backfill:
         since: str,
         until: str | None,
     ) -> None:
-        """The same arguments give the same lane and range, so that a second try resumes."""
+        """Equal arguments give the same lane and range, so that a second try resumes."""
         self._monitor, self._config, self._metrics = monitor, config, metrics
         versions = (f"{metric.name} {metric.version}" for metric in metrics)
         arguments = digest("backfill", since, until or "", *versions).hex()[:12]
@@ -99,10 +100,8 @@ class Backfill:
                         return
 
         with closing(Scratch()) as scratch:
-            for accounted in Pipeline(self._monitor.pool, plan, Storage(scratch)).run(
-                first_batches()
-            ):
-                drawn = [x for x in accounted.graded if x.samples]
+            for report in Pipeline(self._monitor.pool, plan, Storage(scratch)).run(first_batches()):
+                drawn = [x for x in report.graded if x.samples]
                 with scratch.shelf() as shelf:
                     exchanges = shelf.exchanges({x.key: x.conversation for x in drawn})
                 for key, name in ((x.key, sample.metric) for x in drawn for sample in x.samples):
@@ -117,7 +116,9 @@ class Backfill:
             {name: dollars * scale for name, dollars in estimate.dollars.items()},
         )
 
-    def run(self, on_progress: Callable[[Swept], None], *, unasked: bool = False) -> Swept:
+    def run(
+        self, on_progress: Callable[[SweepReport], None], *, unasked: bool = False
+    ) -> SweepReport:
         monitor, config = self._monitor, self._config
         # A turn or a conversation that is open at the end of the range may go on after it.
         end = self.until.timestamp()

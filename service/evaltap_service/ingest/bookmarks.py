@@ -1,4 +1,4 @@
-"""How far each lane has read."""
+"""Save and load how far each source has been read, live and in each backfill."""
 
 from dataclasses import dataclass
 

@@ -13,7 +13,7 @@ from evaltap_service.record.keys import conversation_key, plain_key
 from evaltap_service.workers.tasks import PackedPiece, Result
 
 MAX_PIECES = 10_000
-"""Of one turn: its spans or events."""
+"""The most spans or events that one turn may have."""
 PIECE_ID_BYTES = 8
 
 Fate = Literal["held", "duplicate", "late", "expired", "one too many"]
@@ -54,7 +54,7 @@ class HeldPieces:
         return "held"
 
     def wait_with(self, piece: PackedPiece, records: int) -> None:
-        """These records get their outcome when the piece's turn is joined."""
+        """Put off the records' result until the piece's turn is joined."""
         self._turns[piece.turn].records += records
 
     def write(self) -> None:

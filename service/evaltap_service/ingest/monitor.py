@@ -1,4 +1,4 @@
-"""A project's sources, store and workers, put together."""
+"""Sweep a project's sources, holding their connections, the store and the workers meanwhile."""
 
 import logging
 import math
@@ -22,7 +22,7 @@ from evaltap_service.ingest.bookmarks import StoredBookmarks
 from evaltap_service.ingest.plans import turn_plan
 from evaltap_service.ingest.row_verdicts import Lane
 from evaltap_service.ingest.source_faults import note_source_problems
-from evaltap_service.ingest.sweep import Sweep, Swept
+from evaltap_service.ingest.sweep import Sweep, SweepReport
 from evaltap_service.judges.judge_queue import Priority
 from evaltap_service.project import Project
 from evaltap_service.record import source_states
@@ -90,10 +90,10 @@ class Monitor:
         config: SourceConfig,
         *,
         once: bool = False,
-        on_progress: Callable[[Swept], None] = lambda _: None,
-    ) -> tuple[Swept, Exception | None]:
+        on_progress: Callable[[SweepReport], None] = lambda _: None,
+    ) -> tuple[SweepReport, Exception | None]:
         """A source's failure is recorded and returned, not raised: the others must go on."""
-        swept, failure = Swept(), None
+        swept, failure = SweepReport(), None
         with self._using(config.name):
             try:
                 source, metrics = self._sources[config.name], self._metrics[config.name]

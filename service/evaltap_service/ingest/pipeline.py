@@ -14,10 +14,10 @@ from evaltap_service.conversations.cutoffs import Cutoffs
 from evaltap_service.conversations.examples import Examples
 from evaltap_service.conversations.logged_turn import share_texts
 from evaltap_service.conversations.shelf import PiecedTurn, Shelf, Waiting
-from evaltap_service.ingest.accounts import Accounted
 from evaltap_service.ingest.held_pieces import HeldPieces
 from evaltap_service.ingest.record_results import account, account_for_undecided
 from evaltap_service.ingest.storage import Changes, Storage
+from evaltap_service.ingest.transaction_report import TransactionReport
 from evaltap_service.ingest.transactions import in_transactions, overlapped
 from evaltap_service.ingest.turn_filing import Filing, examples_link
 from evaltap_service.sources.records import Batch
@@ -26,7 +26,7 @@ from evaltap_service.workers.tasks import (
     ConversationToGrade,
     Item,
     PiecesToJoin,
-    Placed,
+    PlacedTurns,
     Plan,
     Result,
 )
@@ -39,7 +39,7 @@ _BYTES_A_JOB = 1024 * 1024
 
 
 @dataclass
-class _Looked:
+class _HandedOut:
     """A waiting conversation as it was when a worker was given it."""
 
     waiting: Waiting
@@ -56,7 +56,7 @@ class Pipeline:
 
     def run(
         self, batches: Iterable[Batch], cutoffs: Callable[[], Cutoffs] = Cutoffs
-    ) -> Iterator[Accounted]:
+    ) -> Iterator[TransactionReport]:
         """Yields what became of each transaction. `cutoffs` is asked once the reading is over."""
         # 1. Records become turns, which are filed under their conversations, or pieces of turns.
         useful = (b for b in batches if b.records or b.moves or b.bytes_billed or b.lag is not None)
@@ -71,34 +71,34 @@ class Pipeline:
     def _step(
         self,
         jobs: Iterable[tuple[Tag, Plan, list[Item]]],
-        save: Callable[[list[Tag], list[Result]], Accounted],
-    ) -> Iterator[Accounted]:
+        save: Callable[[list[Tag], list[Result]], TransactionReport],
+    ) -> Iterator[TransactionReport]:
         return overlapped(save, in_transactions(starmap(_with_all_texts, self.pool.map(jobs))))
 
-    def _save_records(self, batches: list[Batch], results: list[Result]) -> Accounted:
+    def _save_records(self, batches: list[Batch], results: list[Result]) -> TransactionReport:
         with self.storage.writing() as shelf:
             return self._file(shelf, batches, results)
 
-    def _file(self, shelf: Shelf, batches: list[Batch], results: list[Result]) -> Accounted:
+    def _file(self, shelf: Shelf, batches: list[Batch], results: list[Result]) -> TransactionReport:
         filing = Filing(shelf, self.storage, self.plan, self.only)
         pieces = HeldPieces(shelf, self.storage, self.plan.namespace, results)
-        accounted = account(results, filing, pieces)
-        accounted.unread = next((b.lag for b in reversed(batches) if b.lag is not None), None)
+        report = account(results, filing, pieces)
+        report.unread = next((b.lag for b in reversed(batches) if b.lag is not None), None)
         if self.only is None:
-            accounted.graded = filing.take_lone_exchanges(results)
-            self._grade_erased(filing, accounted)
-        filing.write(self.storage.save(batches, accounted, filing.changes))
+            report.graded = filing.take_lone_exchanges(results)
+            self._grade_erased(filing, report)
+        filing.write(self.storage.save(batches, report, filing.changes))
         pieces.write()
-        return accounted
+        return report
 
-    def _grade_erased(self, filing: Filing, accounted: Accounted) -> None:
+    def _grade_erased(self, filing: Filing, report: TransactionReport) -> None:
         tasks = list(filing.erased_conversations())
         for task, result in zip(tasks, self.pool.run(self.plan, list(tasks)), strict=True):
             assert result.placed is not None
             filing.note_graded(task.key, result.placed)
             for x in result.exchanges:
                 x.details, x.gist, x.samples = None, None, ()
-                accounted.graded.append(x)
+                report.graded.append(x)
 
     def _turns_to_join(self, due: Cutoffs) -> Iterator[tuple[list[PiecedTurn], Plan, list[Item]]]:
         after = -math.inf, b""
@@ -117,7 +117,9 @@ class Pipeline:
             ]
             yield turns, self.plan, items
 
-    def _save_joined(self, jobs: list[list[PiecedTurn]], results: list[Result]) -> Accounted:
+    def _save_joined(
+        self, jobs: list[list[PiecedTurn]], results: list[Result]
+    ) -> TransactionReport:
         turns = [turn for job in jobs for turn in job]
         with self.storage.writing() as shelf:
             current = shelf.pieced_turns(turn.key for turn in turns)
@@ -132,13 +134,13 @@ class Pipeline:
                     joined.append((turn, result))
                     changed.append(turn._replace(held_from=None, joined_at=now, records=0))
             shelf.put(changed, only=("held_from", "joined_at", "tried", "records"))
-            accounted = self._file(shelf, [], [result for _, result in joined])
+            report = self._file(shelf, [], [result for _, result in joined])
             self.storage.drop_erased_pieces(turn.key for turn, _ in joined)
-            return accounted
+            return report
 
     def _conversations_to_grade(
         self, due: Cutoffs
-    ) -> Iterator[tuple[list[_Looked], Plan, list[Item]]]:
+    ) -> Iterator[tuple[list[_HandedOut], Plan, list[Item]]]:
         with self.storage.reading() as shelf:
             examples = shelf.links([name := examples_link(self.plan)]).get(name)
         chains = Examples.decoded(examples).chains
@@ -157,7 +159,7 @@ class Pipeline:
 
     def _load(
         self, shelf: Shelf, page: list[Waiting], due: Cutoffs
-    ) -> tuple[list[_Looked], list[Item]]:
+    ) -> tuple[list[_HandedOut], list[Item]]:
         unjoined = shelf.pieces_held_from(self.storage.lane, (each.key for each in page))
         ready = [each for each in page if not _must_wait(each, unjoined.get(each.key), due)]
         stored = shelf.conversations(each.key for each in ready)
@@ -168,12 +170,14 @@ class Pipeline:
             is_quiet = (
                 each.quiet_from is not None and each.quiet_from <= due.quiet and key not in unjoined
             )
-            looked.append(_Looked(each, row.version))
+            looked.append(_HandedOut(each, row.version))
             items.append(ConversationToGrade(key, row.outline, bodies[key], shared[key], is_quiet))
         return looked, items
 
-    def _save_graded(self, jobs: list[list[_Looked]], results: list[Result]) -> Accounted:
-        accounted, changes = Accounted(), Changes()
+    def _save_graded(
+        self, jobs: list[list[_HandedOut]], results: list[Result]
+    ) -> TransactionReport:
+        report, changes = TransactionReport(), Changes()
         looked = [each for job in jobs for each in job]
         with self.storage.writing() as shelf:
             versions = shelf.versions(each.waiting.key for each in looked)
@@ -183,9 +187,9 @@ class Pipeline:
                 if placed is None or versions.get(key) != each.version:
                     continue  # it has had news since, or another process has graded it
                 changes.placed[key] = placed
-                accounted.graded += result.exchanges
-                accounted.with_examples += placed.has_examples
-                account_for_undecided(placed, accounted)
+                report.graded += result.exchanges
+                report.with_examples += placed.has_examples
+                account_for_undecided(placed, report)
                 outlines.append((key, each.version + 1, placed.outline))
                 if still := _still_waiting(each.waiting, placed, bool(self.plan.of_conversations)):
                     waiting.append(still)
@@ -195,10 +199,10 @@ class Pipeline:
             shelf.put(waiting)
             shelf.delete(Waiting, "key", over, self.storage.lane)
             shelf.note_news(self._for_the_live_lane(looked, changes))
-            self.storage.save([], accounted, changes)
-        return accounted
+            self.storage.save([], report, changes)
+        return report
 
-    def _for_the_live_lane(self, looked: list[_Looked], changes: Changes) -> list[Waiting]:
+    def _for_the_live_lane(self, looked: list[_HandedOut], changes: Changes) -> list[Waiting]:
         """A backfill may have changed turns that other metrics than its own must grade again."""
         now = clock.now()
         return [
@@ -229,7 +233,7 @@ def _must_wait(conversation: Waiting, unjoined: float | None, due: Cutoffs) -> b
     return is_patient and unjoined is not None and due.recent < unjoined < conversation.last_time
 
 
-def _still_waiting(before: Waiting, placed: Placed, concludes: bool) -> Waiting | None:
+def _still_waiting(before: Waiting, placed: PlacedTurns, concludes: bool) -> Waiting | None:
     quiet_from = before.quiet_from if concludes and placed.ends is None else None
     if not placed.waiting and quiet_from is None:
         return None

@@ -1,4 +1,4 @@
-"""What workers are asked to do for a set of metrics."""
+"""Build the plan that tells workers which metrics to run, and which to sample."""
 
 from collections.abc import Mapping, Sequence
 

@@ -65,16 +65,14 @@ class Preview:
         self.project.reader(self.options)  # a format's function that cannot be found is a mistake
         with self.project.pool(with_metrics=False) as pool, closing(scratch):
             pipeline = Pipeline(pool, turn_plan("", self.options, [], {}), Storage(scratch))
-            for accounted in pipeline.run(
-                opening(), lambda: Cutoffs(overdue=-math.inf, begun=begun)
-            ):
-                turns_read += accounted.turns
-                self.with_examples += accounted.with_examples
-                self.formats += accounted.formats
-                self.dropped += accounted.dropped
-                self.dropped.update(filter(None, accounted.ambiguities))
-                self.passed_over += accounted.passed_over
-                graded = accounted.graded[: wanted - found if wanted else None]
+            for report in pipeline.run(opening(), lambda: Cutoffs(overdue=-math.inf, begun=begun)):
+                turns_read += report.turns
+                self.with_examples += report.with_examples
+                self.formats += report.formats
+                self.dropped += report.dropped
+                self.dropped.update(filter(None, report.ambiguities))
+                self.passed_over += report.passed_over
+                graded = report.graded[: wanted - found if wanted else None]
                 found += len(graded)
                 with scratch.shelf() as shelf:
                     exchanges = shelf.exchanges({x.key: x.conversation for x in graded})

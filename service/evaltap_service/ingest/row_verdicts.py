@@ -14,7 +14,7 @@ from evaltap_service.record.graded import GradedExchange, Sample
 from evaltap_service.record.metric_versions import OUTCOME_PREFIX
 from evaltap_service.record.rows import ExchangeRow, RowVerdict, unpacked_details
 from evaltap_service.record.writer import ExchangeWriter
-from evaltap_service.workers.tasks import Placed
+from evaltap_service.workers.tasks import PlacedTurns
 
 Replaced = Mapping[int, RowVerdict]
 """By metric version, the verdicts that were removed to make way for new ones."""
@@ -52,7 +52,7 @@ class Verdicts:
         self._errors: dict[faults.Fault, list[bool]] = defaultdict(list)
         self.changed = 0
 
-    def add(self, graded: Sequence[GradedExchange], placed: Mapping[bytes, Placed]) -> None:
+    def add(self, graded: Sequence[GradedExchange], placed: Mapping[bytes, PlacedTurns]) -> None:
         rows = self._rows
         for key, each in placed.items():
             for outdated in filter(None, map(rows.rows[key].get, each.withdrawn)):

@@ -13,11 +13,11 @@ from typing import Any, TextIO
 from evaltap.definition import Metric
 from evaltap.formats.reader import ReadOptions
 from evaltap.stats import ConversationSums, Tally
-from evaltap_service.ingest.accounts import RECORD_OUTCOMES, Accounted
 from evaltap_service.ingest.pipeline import Pipeline
 from evaltap_service.ingest.plans import turn_plan
 from evaltap_service.ingest.scratch_shelf import Scratch
 from evaltap_service.ingest.storage import Storage
+from evaltap_service.ingest.transaction_report import RECORD_OUTCOMES, TransactionReport
 from evaltap_service.judges.grading_run import Grading, run_judges
 from evaltap_service.judges.run_budget import RunBudget
 from evaltap_service.judges.sampled_runner import SampledRunner
@@ -30,7 +30,7 @@ _REJECTIONS_KEPT = 5
 
 
 class ScoreSheet:
-    """It also keeps, for each judge, the N exchanges with the lowest hashes so far."""
+    """The running totals, and for each judge the N exchanges with the lowest hashes so far."""
 
     def __init__(self, metrics: list[Metric], judges: int, out: TextIO | None) -> None:
         self.versions = {metric.name: metric.version for metric in metrics}
@@ -47,7 +47,7 @@ class ScoreSheet:
         self.judges, self._out = judges, out
         self.writes_verdicts = out is not None
 
-    def count(self, accounted: Accounted) -> None:
+    def count(self, accounted: TransactionReport) -> None:
         self.outcomes += accounted.outcomes
         self.turns_read += accounted.turns
         self.with_examples += accounted.with_examples

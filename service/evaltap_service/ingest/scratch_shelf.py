@@ -18,7 +18,7 @@ _INDEXES = (
 
 
 class Scratch:
-    """It stays in memory while it is small, and spills to a temporary file."""
+    """A database that stays in memory while it is small, and spills to a temporary file."""
 
     def __init__(self) -> None:
         self._lock = threading.RLock()

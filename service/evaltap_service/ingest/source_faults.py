@@ -1,10 +1,10 @@
-"""What a batch or a sweep shows of its source's health."""
+"""Note what a batch shows of its source's health: rejections, gaps, skewed clocks and losses."""
 
 from evaltap.formats.notes import is_unread
 from evaltap_service.base import clock
 from evaltap_service.base.wording import counted, duration
 from evaltap_service.db.queries import Connection
-from evaltap_service.ingest.accounts import Accounted
+from evaltap_service.ingest.transaction_report import TransactionReport
 from evaltap_service.record import faults
 from evaltap_service.sources.records import SourceProblem, in_one_line
 
@@ -13,25 +13,25 @@ _LATEST = 20
 """Only the end of a log can show that its clock is ahead: the rest has become the past."""
 
 
-def note_faults(connection: Connection, source: str, accounted: Accounted) -> None:
-    turns = [x for x in accounted.graded if not x.is_conclusion or x.omitted]
+def note_faults(connection: Connection, source: str, report: TransactionReport) -> None:
+    turns = [x for x in report.graded if not x.is_conclusion or x.omitted]
     now, latest = clock.now(), turns[-_LATEST:]
     ahead = [x.time > now + _CLOCK_SKEW_SECONDS for x in latest]
     omissions = [None if x.lacks_history else x.omitted for x in turns]
     gaps = [x.omitted if x.lacks_history else None for x in turns]
     unread = list(map(is_unread, omissions))
     faulty = {
-        ("rejected", 0): accounted.were_rejected,
+        ("rejected", 0): report.were_rejected,
         ("omitted", 0): list(map(bool, omissions)),
         ("unread", 0): unread,
         ("history", 0): list(map(bool, gaps)),
         ("ahead", 0): ahead,
-        ("ambiguous", 0): list(map(bool, accounted.ambiguities)),
+        ("ambiguous", 0): list(map(bool, report.ambiguities)),
     }
     examples = {("omitted", 0): next(filter(None, reversed(omissions)), "")}
     examples["unread", 0] = next(filter(is_unread, reversed(omissions)), None) or ""
     examples["history", 0] = next(filter(None, reversed(gaps)), "")
-    examples["ambiguous", 0] = next(filter(None, reversed(accounted.ambiguities)), "")
+    examples["ambiguous", 0] = next(filter(None, reversed(report.ambiguities)), "")
     if any(ahead):
         examples["ahead", 0] = duration(max(x.time for x in latest) - now)
     faults.add_faults(connection, source, faulty, examples)

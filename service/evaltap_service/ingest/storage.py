@@ -9,10 +9,10 @@ from typing import NamedTuple
 from evaltap_service.conversations.logged_turn import LoggedTurn
 from evaltap_service.conversations.outline import Outline
 from evaltap_service.conversations.shelf import Shelf
-from evaltap_service.ingest.accounts import Accounted
 from evaltap_service.ingest.scratch_shelf import Scratch
+from evaltap_service.ingest.transaction_report import TransactionReport
 from evaltap_service.sources.records import Batch
-from evaltap_service.workers.tasks import Placed
+from evaltap_service.workers.tasks import PlacedTurns
 
 
 class EarlierRow(NamedTuple):
@@ -30,7 +30,7 @@ class EarlierRow(NamedTuple):
 class Changes:
     """What a transaction has done to conversations, besides grading their exchanges."""
 
-    placed: dict[bytes, Placed] = field(default_factory=dict)
+    placed: dict[bytes, PlacedTurns] = field(default_factory=dict)
     moved: dict[bytes, tuple[bytes, bytes]] = field(default_factory=dict)
     """By the key of a row: the conversation that it was in, and the one that it is in now."""
 
@@ -67,8 +67,10 @@ class Storage:
         return set()
 
     def drop_erased_pieces(self, turns: Iterable[bytes]) -> None:
-        """Of these turns, which have been joined."""
+        """Delete the pieces of these joined turns, where they are of an erased conversation."""
 
-    def save(self, batches: Sequence[Batch], accounted: Accounted, changes: Changes) -> set[bytes]:
+    def save(
+        self, batches: Sequence[Batch], report: TransactionReport, changes: Changes
+    ) -> set[bytes]:
         """Return the conversations whose text is to be kept."""
         return set()

@@ -13,11 +13,11 @@ from evaltap_service.conversations.outline import Outline
 from evaltap_service.conversations.shelf import Shelf, shelf_in
 from evaltap_service.db.store import Store
 from evaltap_service.ingest import bookmarks, time_index
-from evaltap_service.ingest.accounts import Accounted
 from evaltap_service.ingest.earlier_rows import EarlierRows
 from evaltap_service.ingest.row_verdicts import Lane, Verdicts
 from evaltap_service.ingest.source_faults import note_faults, note_loss
 from evaltap_service.ingest.storage import Changes, EarlierRow, Storage
+from evaltap_service.ingest.transaction_report import TransactionReport
 from evaltap_service.record import exchanges, rejections, source_states
 from evaltap_service.record.exchanges import in_order
 from evaltap_service.record.writer import ExchangeWriter
@@ -64,45 +64,45 @@ class StoreStorage(Storage):
     def drop_erased_pieces(self, turns: Iterable[bytes]) -> None:
         tombstones.drop_pieces(self._connection, turns)
 
-    def save(self, batches: Sequence[Batch], accounted: Accounted, changes: Changes) -> set[bytes]:
+    def save(
+        self, batches: Sequence[Batch], report: TransactionReport, changes: Changes
+    ) -> set[bytes]:
         connection, lane = self._connection, self._lane
         for batch in batches:
             bookmarks.advance(connection, lane.name, batch)
             bookmarks.put(connection, self._source.namespace, batch.shared)
         if not lane.is_backfill:
-            time_index.extend(connection, lane.name, lane.reading, batches, accounted.newest)
+            time_index.extend(connection, lane.name, lane.reading, batches, report.newest)
         counts = Counter(lost=sum(batch.lost for batch in batches))
         counts["bytes_billed"] = sum(batch.bytes_billed for batch in batches)
         listed = (
-            self._save_rows(accounted, changes, counts)
-            if changes.placed or changes.moved
-            else set()
+            self._save_rows(report, changes, counts) if changes.placed or changes.moved else set()
         )
 
         # A backfill reads records that the live lane has accounted for, or will.
         if not lane.is_backfill:
-            counts += accounted.outcomes
-            rejected = tombstones.without_erased(connection, self._source, accounted.rejected)
+            counts += report.outcomes
+            rejected = tombstones.without_erased(connection, self._source, report.rejected)
             rejections.keep_rejections(connection, self._source, rejected)
-            if accounted.unread is not None:
-                source_states.update(connection, self.source, lag=accounted.unread)
+            if report.unread is not None:
+                source_states.update(connection, self.source, lag=report.unread)
             if counts["lost"]:
                 note_loss(connection, self.source, counts["lost"])
         source_states.add_counts(connection, self.source, counts)
-        note_faults(connection, self.source, accounted)
-        newest = min(max((x.time for x in accounted.graded), default=0), clock.now())
+        note_faults(connection, self.source, report)
+        newest = min(max((x.time for x in report.graded), default=0), clock.now())
         if newest > (self._source.newest_exchange or 0):
             source_states.update(connection, self.source, newest_exchange=newest)
         return listed
 
     def _save_rows(
-        self, accounted: Accounted, changes: Changes, counts: Counter[str]
+        self, report: TransactionReport, changes: Changes, counts: Counter[str]
     ) -> set[bytes]:
         connection, writer = self._connection, ExchangeWriter(self._connection, self.source)
-        writer.load(changes.placed, (x.key for x in accounted.graded))
+        writer.load(changes.placed, (x.key for x in report.graded))
         writer.move(changes.moved)
         verdicts = Verdicts(writer, self._lane)
-        verdicts.add(accounted.graded, changes.placed)
+        verdicts.add(report.graded, changes.placed)
         verdicts.write()
         self._changed_now = verdicts.changed
         counts["exchanges"], counts["withdrawn"] = writer.added, writer.withdrawn

@@ -23,9 +23,9 @@ from evaltap_service.workers.tasks import Plan
 
 
 @dataclass
-class Swept:
+class SweepReport:
     exchanges: int = 0
-    """Those that were new, or got a new verdict."""
+    """The exchanges that were new, or got a new verdict."""
     outcomes: Counter[str] = field(default_factory=Counter)
     first_rejection: str | None = None
     unread: int | None = None
@@ -54,8 +54,8 @@ class Sweep:
     lane: Lane
     plan: Plan
     within: Range
-    swept: Swept = field(default_factory=Swept)
-    on_progress: Callable[[Swept], None] = lambda _: None
+    swept: SweepReport = field(default_factory=SweepReport)
+    on_progress: Callable[[SweepReport], None] = lambda _: None
 
     def run(self) -> None:
         # All that arrived before this moment will have been read, however long the reading takes.
@@ -89,12 +89,12 @@ class Sweep:
 
         pipeline = Pipeline(self.pool, self.plan, state)
         with closing(self.source.read(bookmarks, self.within)) as batches:
-            for accounted in pipeline.run(batches if read else (), due):
-                swept.exchanges, swept.unread = before + state.changed, accounted.unread
-                swept.to_grade = max(0, swept.to_grade + accounted.turns - len(accounted.graded))
-                swept.with_examples += accounted.with_examples
-                swept.outcomes += accounted.outcomes
-                if not swept.first_rejection and (rejected := accounted.rejected):
+            for report in pipeline.run(batches if read else (), due):
+                swept.exchanges, swept.unread = before + state.changed, report.unread
+                swept.to_grade = max(0, swept.to_grade + report.turns - len(report.graded))
+                swept.with_examples += report.with_examples
+                swept.outcomes += report.outcomes
+                if not swept.first_rejection and (rejected := report.rejected):
                     swept.first_rejection = f"{rejected[0].place}: {rejected[0].reason}"
                 self.on_progress(swept)
         swept.to_grade = 0

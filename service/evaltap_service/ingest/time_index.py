@@ -25,7 +25,7 @@ class _Point(Struct, array_like=True):
 
 class _Index(Struct):
     reading: str
-    """It holds only for these options, since others may find other times."""
+    """The reading options for which the index holds, since others may find other times."""
     newest: float
     points: list[_Point]
 

@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from evaltap_service.base.errors import Unavailable
-from evaltap_service.ingest.accounts import Accounted
+from evaltap_service.ingest.transaction_report import TransactionReport
 from evaltap_service.workers.tasks import Result
 
 Tag = TypeVar("Tag")
@@ -43,11 +43,11 @@ def in_transactions(
 
 
 def overlapped(
-    save: Callable[[list[Tag], list[Result]], Accounted],
+    save: Callable[[list[Tag], list[Result]], TransactionReport],
     groups: Iterable[tuple[list[Tag], list[Result]]],
-) -> Iterator[Accounted]:
+) -> Iterator[TransactionReport]:
     """Save each in order, while the next is being graded, so that workers never wait for the store."""
-    saving: Future[Accounted] | None = None
+    saving: Future[TransactionReport] | None = None
     with ThreadPoolExecutor(1, thread_name_prefix="evaltap-saver") as saver:
         try:
             for group in groups:

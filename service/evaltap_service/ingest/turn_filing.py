@@ -21,7 +21,7 @@ from evaltap_service.ingest.storage import Changes, EarlierRow, Storage
 from evaltap_service.ingest.turn_linking import Linker
 from evaltap_service.record.graded import GradedExchange
 from evaltap_service.record.keys import key_within, link_name
-from evaltap_service.workers.tasks import ConversationToGrade, Placed, Plan, Result
+from evaltap_service.workers.tasks import ConversationToGrade, PlacedTurns, Plan, Result
 
 Fate = Literal["used", "duplicate", "expired", "intermediate", "filtered", "undecided"]
 """`undecided` where the record's outcome depends on the rest of its conversation."""
@@ -74,26 +74,28 @@ class Filing:
         return fates
 
     def take_lone_exchanges(self, results: Sequence[Result]) -> list[GradedExchange]:
-        """Of those that were graded as they were read, the ones that have proved to be alone."""
+        """The exchanges that were graded as they were read, and have proved to be alone."""
         graded: dict[tuple[bytes, int], list[GradedExchange]] = {}
         for result in results:
-            for turn in result.turns if result.exchanges else ():
-                its_own = [x for x in result.exchanges if x.key == turn.first_key]
-                graded[turn.first_key, turn.entry.identity] = its_own
+            if result.exchanges:
+                for turn in result.turns:
+                    its_own = [x for x in result.exchanges if x.key == turn.first_key]
+                    graded[turn.first_key, turn.entry.identity] = its_own
         taken = []
-        for turn, conversation in self._filed if graded else ():
-            own = graded.get((turn.first_key, turn.entry.identity))
-            if (
-                own
-                and conversation.key not in self._settled
-                and self._is_alone(own[0], conversation)
-            ):
-                self._settle(own, conversation)
-                taken += own
+        if graded:
+            for turn, conversation in self._filed:
+                own = graded.get((turn.first_key, turn.entry.identity))
+                if (
+                    own
+                    and conversation.key not in self._settled
+                    and self._is_alone(own[0], conversation)
+                ):
+                    self._keep_lone_grading(own, conversation)
+                    taken += own
         return taken
 
     def erased_conversations(self) -> Iterator[ConversationToGrade]:
-        """They are graded at once, so that their text is never written."""
+        """Erased conversations are graded at once, so that their text is never written."""
         for key, each in self._conversations.with_news.items():
             if each.outline.is_erased and key not in self._settled:
                 shared = {a: self._conversations.shared_texts[a] for a in each.shared}
@@ -101,7 +103,7 @@ class Filing:
                     key, each.outline.encoded(), [encode(each.new_texts)], shared, False
                 )
 
-    def note_graded(self, key: bytes, placed: Placed) -> None:
+    def note_graded(self, key: bytes, placed: PlacedTurns) -> None:
         self._conversations.get(key).outline = decode_outline(placed.outline)
         self.changes.placed[key], placed.is_whole = placed, False
         self._settled.add(key)
@@ -269,9 +271,10 @@ class Filing:
         """A trace that has gained spans may prove to have fewer turns than it had seemed to."""
         for turn, conversation in self._filed:
             new = turn.entry
-            for old in conversation.outline.entries if new.origin else ():
-                if old.origin == new.origin and old.pieces < new.pieces:
-                    self._conversations.hand_over(old, conversation, conversation)
+            if new.origin:
+                for old in conversation.outline.entries:
+                    if old.origin == new.origin and old.pieces < new.pieces:
+                        self._conversations.hand_over(old, conversation, conversation)
 
     def _add_repeat(self, turn: LoggedTurn, known: Entry, conversation: OpenConversation) -> Fate:
         if self._is_live and (known.is_swept or turn.is_context):
@@ -348,7 +351,9 @@ class Filing:
             and (not known or known.basis in (0, x.basis))
         )
 
-    def _settle(self, graded: list[GradedExchange], conversation: OpenConversation) -> None:
+    def _keep_lone_grading(
+        self, graded: list[GradedExchange], conversation: OpenConversation
+    ) -> None:
         outline, key = conversation.outline, graded[0].key
         known = outline.graded.get(key)
         for x in graded:
@@ -356,5 +361,5 @@ class Filing:
         by_live_lane = self._is_live or (known is not None and known.by_live_lane)
         prompt = outline.segment_of(outline.entries[0].text).prompt
         outline.graded[key] = Graded(graded[0].basis, prompt, by_live_lane)
-        self.changes.placed[conversation.key] = Placed(b"", is_whole=True)
+        self.changes.placed[conversation.key] = PlacedTurns(b"", is_whole=True)
         self._settled.add(conversation.key)

@@ -114,7 +114,7 @@ class Linker:
         return True
 
     def offer(self, turns: Sequence[LoggedTurn]) -> None:
-        """These turns have records of their own, so no history need stand in for them."""
+        """Note that these turns have records of their own, so that no history need stand in for them."""
         for turn in sorted(turns, key=lambda turn: (turn.entry.time, len(turn.history))):
             before = max(turn.told_steps, self._steps_before(turn))
             turn.entry.has_short_history = before > turn.told_steps
@@ -218,7 +218,8 @@ def _names_of(turn: LoggedTurn) -> Iterator[int]:
     yield from filter(None, (turn.copies, turn.first_turn))
     if turn.is_loose:
         yield from turn.offers
-        for exact, near in turn.wants[-1:]:
+        if turn.wants:
+            exact, near = turn.wants[-1]
             yield from (exact, *near)
         if entry.call_key:
             yield entry.call_key

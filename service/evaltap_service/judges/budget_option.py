@@ -1,4 +1,4 @@
-"""What the commands that call judges share."""
+"""The budget option of the commands that call judges, and the note of what they spent."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -78,10 +78,10 @@ class Calls:
         try:
             verdict = self._call(metric, exchange)
         except (BackingOff, Stopped):
-            self.settle(reserved, Spend(calls=-1))
+            self.record_cost(reserved, Spend(calls=-1))
             raise
         call, cost = verdict.call, self._costs.in_fact(metric, verdict, most)
-        self.settle(reserved, Spend(cost, verdicts=0 if call and call.trouble else 1))
+        self.record_cost(reserved, Spend(cost, verdicts=0 if call and call.trouble else 1))
         return verdict
 
     def reserve(self, metric: str, dollars: float, now: float) -> Reservation:
@@ -94,7 +94,7 @@ class Calls:
             judge_spend.note_refusal(connection, now, dollars)
         raise OverBudget("today's judge budget is spent")
 
-    def settle(self, reserved: Reservation, outcome: Spend) -> None:
+    def record_cost(self, reserved: Reservation, outcome: Spend) -> None:
         outcome.reserved = -reserved.dollars
         with self._store.writing(judge_spend.LOCK) as connection:
             judge_spend.record(connection, reserved.metric, reserved.time, outcome)

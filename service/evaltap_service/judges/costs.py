@@ -1,4 +1,4 @@
-"""What to reserve for a call, and what it came to. Every budget counts in this way."""
+"""Price a judge's call: what to reserve before it, and what it came to."""
 
 from evaltap.definition import Metric
 from evaltap.exchange import Exchange

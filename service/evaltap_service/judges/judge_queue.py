@@ -116,19 +116,21 @@ def reschedule(
         )
 
 
-class Finished(NamedTuple):
+class FinishedJob(NamedTuple):
     job: Job
     source: str
     probability: float
     base: bool
 
 
-def finish(connection: Connection, jobs: Collection[Job]) -> list[Finished]:
+def finish(connection: Connection, jobs: Collection[Job]) -> list[FinishedJob]:
     """Take jobs off the queue. Those that have left it by other means are not returned."""
     by_key = {(job.exchange.key, job.metric_id): job for job in jobs}
     rows = connection.execute(sa.delete(queue).where(_among(jobs)).returning(queue)) if jobs else ()
     return [
-        Finished(by_key[r.key, r.metric_id], r.source, r.probability * r.kept, r.base_rank < r.kept)
+        FinishedJob(
+            by_key[r.key, r.metric_id], r.source, r.probability * r.kept, r.base_rank < r.kept
+        )
         for r in rows
     ]
 

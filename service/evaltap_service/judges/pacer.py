@@ -96,12 +96,13 @@ class _Round:
         for_live = min(self._usual_demand(EVEN_PACE if serving else 0), EVEN_PACE / 2)
         keep = (self._remaining() - for_live * self._seconds_left) / self._cost_of(groups)
         affordable = keep * sum(group.size for group in groups)
-        for group in groups if affordable >= 1 else ():
-            # Half at a time, so that the other half makes up for a wrong guess at the cost.
-            by_halves = keep < 2 and affordable > 2 * PILOT
-            self._queue.admit(
-                group, min(1.0, keep), only=group.size // 2 + 1 if by_halves else None
-            )
+        if affordable >= 1:
+            for group in groups:
+                # Half at a time, so that the other half makes up for a wrong guess at the cost.
+                by_halves = keep < 2 and affordable > 2 * PILOT
+                self._queue.admit(
+                    group, min(1.0, keep), only=group.size // 2 + 1 if by_halves else None
+                )
 
     def _remaining(self) -> float:
         spent = judge_spend.share_of_budget(
@@ -124,7 +125,7 @@ class _Round:
         return judge_spend.share_of_budget(self._settings, recent) / recent.verdicts
 
     def _usual_demand(self, default: float) -> float:
-        """Of live traffic, each second, in the median of the past day's whole hours."""
+        """The cost of live traffic each second, in the median of the past day's whole hours."""
         costs = {self._names[id]: cost or 0 for id, cost in self._costs.items()}
         offered = {
             start: sum(entry.offered * costs.get(name, 0) for name, entry in entries.items())

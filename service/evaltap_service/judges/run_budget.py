@@ -40,7 +40,7 @@ class RunBudget:
                     self.reached = True
             return False
 
-    def settle(self, reserved: float, cost: float) -> None:
+    def record_cost(self, reserved: float, cost: float) -> None:
         with self._changed:
             self._in_flight.remove(reserved)
             self.spent += cost

@@ -63,7 +63,7 @@ class SampledRunner:
             verdict = self._rate_limited(metric, exchange)
             cost = self._costs.in_fact(metric, verdict, most)
         finally:
-            self.budget.settle(most, cost)
+            self.budget.record_cost(most, cost)
         return verdict
 
     def _rate_limited(self, metric: Metric, exchange: Exchange) -> Verdict:

@@ -1,4 +1,4 @@
-"""`evaltap outcomes`."""
+"""`evaltap outcomes`: show how well each metric predicts ratings and other outcomes."""
 
 import shlex
 from contextlib import suppress

@@ -43,21 +43,25 @@ def _join_some(project: Project, connection: Connection, source: str) -> bool:
         if len({r.conversation for r in rows}) == 1
     }
     pairs = [(conversation_of.get(link.key, link.key), link.subject) for link in links]
-    stored_outcomes.settle(connection, source, pairs)
+    stored_outcomes.mark_as_joined(connection, source, pairs)
     turns = exchanges.turns_of(connection, {key for key, _ in pairs})
     # An outcome may have come before the turn that shows it to be about an erased conversation.
     erased = tombstones.among(connection, turns)
     turns = {key: rows for key, rows in turns.items() if key not in erased}
     _save_ratings(project, connection, source, turns)
     # Saving the ratings changed the rows, which marked these links as stale again.
-    stored_outcomes.settle(connection, source, pairs + [(link.key, link.subject) for link in links])
+    stored_outcomes.mark_as_joined(
+        connection, source, pairs + [(link.key, link.subject) for link in links]
+    )
     stored_outcomes.forget(connection, {subject for key, subject in pairs if key in erased})
     if project.settings.conversations.with_outcome:
         # Only recent outcomes, or a backfill would bring back text that retention deleted.
-        recent = conversations_ratings.since(
+        recent = conversations_ratings.rated_since(
             connection, turns, clock.now() - project.settings.retention.text
         )
-        kept_conversations.want(connection, source, {key: turns[key] for key in recent})
+        kept_conversations.mark_for_rereading(
+            connection, source, {key: turns[key] for key in recent}
+        )
     return True
 
 

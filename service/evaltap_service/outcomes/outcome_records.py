@@ -1,4 +1,4 @@
-"""From a record to an outcome."""
+"""Read an outcome, such as a rating, from one record of an outcome source."""
 
 from datetime import datetime
 from typing import Any

@@ -1,4 +1,4 @@
-"""Each outcome's scores, with its rate over time and by release, for every face alike."""
+"""The report on outcomes: each one's scores, and its rate over time and by release."""
 
 from collections import defaultdict
 from collections.abc import Iterator

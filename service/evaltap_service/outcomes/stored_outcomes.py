@@ -74,7 +74,9 @@ def stale(connection: Connection, source: str, limit: int) -> list[Any]:
     return list(connection.execute(query.limit(limit)))
 
 
-def settle(connection: Connection, source: str, settled: Iterable[tuple[bytes, bytes]]) -> None:
+def mark_as_joined(
+    connection: Connection, source: str, settled: Iterable[tuple[bytes, bytes]]
+) -> None:
     """Link each (key, subject) pair, and mark the link as up to date."""
     rows = [{"key": k, "subject": s, "source": source, "stale": False} for k, s in set(settled)]
     upsert(connection, links, rows)

@@ -52,7 +52,7 @@ def reread(monitor: Monitor, config: SourceConfig, *, patiently: bool = False) -
     note = f"reread {config.name} after"
     with store.reading() as connection:
         is_early = clock.now() < float(recall(connection, note) or 0)
-        if not kept_conversations.wanted(connection, config.name, 1):
+        if not kept_conversations.due_for_rereading(connection, config.name, 1):
             return
     if is_early and (patiently or config.kind == "bigquery"):
         return
@@ -69,7 +69,7 @@ def reread(monitor: Monitor, config: SourceConfig, *, patiently: bool = False) -
 
 def _reread_some(monitor: Monitor, config: SourceConfig) -> bool:
     with monitor.store.reading() as connection:
-        wanted = kept_conversations.wanted(connection, config.name, _AT_ONCE)
+        wanted = kept_conversations.due_for_rereading(connection, config.name, _AT_ONCE)
         turns = exchanges.turns_of(connection, wanted)
     if rows := [row for each in turns.values() for row in each if row.details]:
         _read(monitor, config, rows)

@@ -10,7 +10,7 @@ from evaltap import jsontext
 from evaltap.exchange import Exchange
 
 MAX_TOOLS = 200
-"""Of one source. A model can make up any number of names."""
+"""The most tools that one source counts by name. A model can make up any number of names."""
 MAX_TOOL_CHARACTERS = 128
 OTHER_TOOLS = "(other)"
 
@@ -19,7 +19,7 @@ _BINS_PER_DOUBLING = 16
 _SHORTEST, _LONGEST = 0.001, 1e6
 
 Calls = tuple[tuple[str, bool], ...]
-"""Of each tool call, the tool's name and whether it failed."""
+"""For each tool call, the tool's name and whether it failed."""
 
 
 def calls_of(x: Exchange) -> Calls:
@@ -42,9 +42,9 @@ class ToolUse(NamedTuple):
 @dataclass
 class Activity:
     exchanges: int = 0
-    """Those that the rest is counted from: not the ones that an older evaltap read."""
+    """The exchanges that the rest is counted from, which leaves out what 0.1.0 read."""
     conversations: int = 0
-    """Those that began. An exchange with no conversation id counts as one."""
+    """The conversations that began. An exchange with no conversation id counts as one."""
     calls: Counter[str] = field(default_factory=Counter)
     errors: Counter[str] = field(default_factory=Counter)
     latencies: Counter[int] = field(default_factory=Counter)

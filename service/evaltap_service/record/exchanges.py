@@ -1,4 +1,4 @@
-"""Read and write exchanges' rows. The sums, the kept exchanges and the inbox follow each change."""
+"""Look up exchanges' rows, by conversation or by id."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable

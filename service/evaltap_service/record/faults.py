@@ -1,4 +1,4 @@
-"""What sweeps and judges have noticed going wrong, from which problems are worked out."""
+"""Store and read the faults that sweeps and judges have met, from which problems are worked out."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence

@@ -57,7 +57,7 @@ class Follower:
         return set()
 
     def exchanges_dropped(self, connection: Connection, keys: Collection[bytes]) -> None:
-        """These exchanges are no longer kept. Rows that are `KeptWithExchange` go next."""
+        """Called when exchanges are no longer kept. Rows that are `KeptWithExchange` go next."""
 
 
 @cache

@@ -16,7 +16,7 @@ class Sample(Struct, array_like=True, omit_defaults=True, gc=False):
     rank: float
     """Uniform in [0, 1) among the exchanges that were picked. The highest are dropped first."""
     base_rank: float
-    """The same had there been no oversampling. From 1 up, it is outside the base sample."""
+    """The rank had there been no oversampling. From 1 up, it is outside the base sample."""
 
 
 Graded = tuple[str, Outcome, float | None, str]

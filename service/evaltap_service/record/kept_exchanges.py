@@ -36,7 +36,7 @@ class KeptChanges:
         self.exchanges[x.key] = x
 
     def give_reason(self, x: GradedExchange, metric_id: int, verdict: RowVerdict, why: str) -> None:
-        """It is stored only if the exchange is kept."""
+        """A reason is stored only if its exchange is kept."""
         self._reasons[x.key, metric_id] = x, verdict, why
 
     def withdraw(self, key: bytes, metric_id: int) -> None:

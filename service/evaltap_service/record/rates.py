@@ -1,4 +1,4 @@
-"""Read what is precomputed: totals, rates by window, and the health of the monitor itself."""
+"""Read pass rates and traffic for a period, from the rollups."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection
@@ -28,7 +28,7 @@ def window_start(window: str, now: float) -> int:
 class Traffic(NamedTuple):
     exchanges: int
     estimate: float
-    """Of all the traffic, which is more where a source delivers only a sample."""
+    """The size of all the traffic, which is more where a source delivers only a sample."""
 
 
 def traffic(

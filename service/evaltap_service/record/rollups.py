@@ -1,4 +1,4 @@
-"""Add a change in the sums to the tables that reports read."""
+"""Add a change in the sums to the tables of rates, slices, usage and traffic."""
 
 from collections import defaultdict
 

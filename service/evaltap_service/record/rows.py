@@ -107,7 +107,7 @@ class Grading(Struct, array_like=True, omit_defaults=True, gc=False):
     is_partial: bool = False
     """Some verdicts were given without all of its history."""
     is_withdrawn: bool = False
-    """It proved to be no exchange. The row stays so that sinks can be told."""
+    """The turn proved to be no exchange. The row stays so that sinks can be told."""
 
     def pack(self) -> bytes:
         """Most verdicts are plain, and take one byte."""
@@ -144,7 +144,7 @@ class ExchangeRow(Struct, gc=False):
     id_hash: int | None = None
     """By which it is found from its id, until that is forgotten."""
     number: int | None = None
-    """Its place in the order of arrival; None until it is stored."""
+    """The row's place in the order of arrival; None until it is stored."""
 
 
 unpacked_details = msgspec.json.Decoder(Details).decode

@@ -23,7 +23,7 @@ _MOST_TRACKED = 200
 _HALF_LIFE = 2000
 """In exchanges, so that a release that has been replaced soon gives way, however busy it was."""
 _HEAD_START = 10
-"""Of a value that has a slot, so that rare ones do not keep taking turns."""
+"""The lead given to a value that has a slot, so that rare ones do not keep taking turns."""
 OTHER = "(other)"
 _SUMS = ("graded", "weight", "weight_passed")
 
@@ -52,11 +52,12 @@ def add(
     parts: dict[tuple[int, int, str, int, str, str], Part] = defaultdict(Part)
     for ((metric_id, time, labels), tally), span in product(changes.items(), spans):
         graded = tally.passed + tally.failed
-        for label, value in labels if graded or tally.weight or tally.weight_passed else ():
-            part = parts[span, time // span * span, source, metric_id, label, value]
-            part.graded += graded
-            part.weight += tally.weight
-            part.weight_passed += tally.weight_passed
+        if graded or tally.weight or tally.weight_passed:
+            for label, value in labels:
+                part = parts[span, time // span * span, source, metric_id, label, value]
+                part.graded += graded
+                part.weight += tally.weight
+                part.weight_passed += tally.weight_passed
     names = [*(column.name for column in slices.primary_key), *_SUMS]
     rows = [dict(zip(names, key + astuple(part), strict=True)) for key, part in parts.items()]
     upsert(connection, slices, rows, add=_SUMS)
@@ -73,7 +74,7 @@ def note_rewritten(connection: Connection, source: str) -> None:
 
 
 def change_counts(connection: Connection, since: float, until: float) -> list[Count]:
-    """These stay the same only for as long as the period's slices do."""
+    """The counts of writes, which stay the same only for as long as the period's slices do."""
     ours = tables.counts.c.measure == SLICE_CHANGES
     hours = counts.between(connection, since // HOUR * HOUR, until, ours)
     return sorted(hours) + sorted(counts.all_time(connection, ours))

@@ -1,4 +1,4 @@
-"""All that reports sum, as one function of a conversation's rows.
+"""Work out a conversation's part in every sum, as one pure function of its rows.
 
 A correction is then the sums of the rows as they are, less the sums of the rows as they were.
 """
@@ -36,7 +36,7 @@ class Sums:
     ended: dict[tuple[int, int, Slices], list[float]] = field(
         default_factory=lambda: defaultdict(_five_numbers)
     )
-    """Likewise: the columns of `drift_sums`, where a conversation counts once, as it ends."""
+    """By the same keys, the columns of `drift_sums`, where a conversation counts once, as it ends."""
     traffic: Counter[tuple[int, float]] = field(default_factory=Counter)
     """Exchanges, by the share of its traffic that the source delivered."""
     usage: dict[tuple[int, Slices], list[float]] = field(

@@ -31,7 +31,7 @@ class ExchangeWriter:
         self.connection, self.source = connection, source_states.find(connection, source)
         self.metric_names = metric_names(connection)
         self.rows: dict[bytes, dict[bytes, ExchangeRow]] = {}
-        """Of each conversation that has been loaded, by their keys."""
+        """The rows of each conversation that has been loaded, by their keys."""
         self.kept = KeptChanges(self.metric_names)
         self.added = self.withdrawn = 0
         self._rowless: dict[bytes, Any] = {}

@@ -1,4 +1,4 @@
-"""What a coding agent is asked to do."""
+"""Write the task that `improve` hands to a coding agent."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""What the config says of how the agent is run."""
+"""The conditions that the agent runs under in `eval`, as the config sets them."""
 
 from pathlib import Path
 

@@ -1,1 +1,1 @@
-"""x"""
+"""Deleting: pruning what has passed its retention, and erasing a conversation on request."""

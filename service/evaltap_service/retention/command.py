@@ -1,4 +1,4 @@
-"""`evaltap erase`."""
+"""`evaltap erase`: remove one conversation's text from the store."""
 
 from dataclasses import asdict
 from typing import Annotated

@@ -154,7 +154,7 @@ def _is_shared(connection: Connection, source: StoredSource, id: str) -> bool:
 
 
 def _erase_texts(connection: Connection, conversations: set[bytes]) -> None:
-    """Their outlines stay, so that no turn counts twice, but with no hash of a text."""
+    """The outlines stay, so that no turn counts twice, but with no hash of a text."""
     shelf = shelf_in(connection)
     text_retention.drop_all(connection, conversations)
     shelf.put_outlines(

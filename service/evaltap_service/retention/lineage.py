@@ -39,7 +39,7 @@ class _Step(NamedTuple):
 
 @dataclass
 class _Uses:
-    """Of one turn, in all the outlines of a source."""
+    """Where one turn occurs, in all the outlines of a source."""
 
     records: set[bytes] = field(default_factory=set)
     tellers: set[bytes] = field(default_factory=set)

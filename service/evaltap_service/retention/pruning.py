@@ -167,7 +167,11 @@ class _Pruner:
         held_before, kept_before = self._now - history, self._now - text
         while True:
             with self._writing() as connection:
-                if not (keys := text_retention.due(connection, held_before, kept_before, _AT_ONCE)):
+                if not (
+                    keys := text_retention.due_for_trimming(
+                        connection, held_before, kept_before, _AT_ONCE
+                    )
+                ):
                     return
                 text_retention.trim(connection, keys, held_before, kept_before)
 

@@ -1,4 +1,4 @@
-"""An exchange, for reading in a terminal."""
+"""Format an exchange for reading in a terminal."""
 
 from evaltap.escapes import readable
 from evaltap.exchange import Exchange

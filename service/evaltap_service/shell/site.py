@@ -1,4 +1,4 @@
-"""What every route works with, and how pages are rendered."""
+"""The context that every web route gets, and how it renders a page."""
 
 import json
 import re

@@ -88,9 +88,10 @@ def _unknown_values(request: Request, parameters: list[str], project: Project) -
     if request.method != "GET":
         return
     for name, known in (("source", project.source_names()), ("metric", list(project.metrics))):
-        for value in request.query_params.getlist(name) if name in parameters else ():
-            if value and value not in known:
-                yield f"the project has no {name} `{one_line(value, 60)}`; {_fix(value, known)}"
+        if name in parameters:
+            for value in request.query_params.getlist(name):
+                if value and value not in known:
+                    yield f"the project has no {name} `{one_line(value, 60)}`; {_fix(value, known)}"
 
 
 def _operation(request: Request, paths: dict[str, Any]) -> Schema | None:

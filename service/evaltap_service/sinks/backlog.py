@@ -66,9 +66,10 @@ def forget_others(store: Store, ids: Collection[str]) -> dict[str, SinkState]:
 
 def note_changes(connection: Connection, changes: Collection[tuple[int, int]]) -> None:
     """`changes` holds (number of an already stored row, metric version id)."""
-    for sink in connection.scalars(sa.select(sinks.c.id)).all() if changes else ():
-        rows = [{"sink": sink, "number": number, "metric_id": id} for number, id in changes]
-        connection.execute(sa.insert(sink_changes), rows)
+    if changes:
+        for sink in connection.scalars(sa.select(sinks.c.id)).all():
+            rows = [{"sink": sink, "number": number, "metric_id": id} for number, id in changes]
+            connection.execute(sa.insert(sink_changes), rows)
 
 
 def horizon(store: Store) -> Horizon:
@@ -117,7 +118,7 @@ def record_ending(connection: Connection, sink: str, error: str | None) -> None:
 
 
 def awaited(connection: Connection, numbers: Collection[int]) -> set[int]:
-    """Of these row numbers, the ones that some sink has yet to receive in their present state."""
+    """The row numbers, among these, that some sink has yet to receive in their present state."""
     slowest = connection.scalar(sa.select(sa.func.min(sinks.c.sent_through)))
     if slowest is None:
         return set()

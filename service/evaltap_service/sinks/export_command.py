@@ -1,4 +1,4 @@
-"""`evaltap verdicts`."""
+"""`evaltap verdicts`: export the stored verdicts to a file."""
 
 from pathlib import Path
 from typing import Annotated

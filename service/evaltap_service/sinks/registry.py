@@ -9,7 +9,7 @@ from evaltap_service.record.rows import Line
 
 
 class Sink(Protocol):
-    """It connects when it is first used, and serves one delivery."""
+    """A destination for verdicts. It connects when it is first used, and serves one delivery."""
 
     def check(self) -> str:
         """What is there. This writes nothing."""

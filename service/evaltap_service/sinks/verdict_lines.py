@@ -27,7 +27,7 @@ COLUMNS = {
     "weight": "number",
     "key": "text",
 }
-"""Of a verdict from the store. `grade` has no store, and lacks the last three."""
+"""The fields of a verdict from the store. `grade` has no store, and lacks the last three."""
 
 WITHDRAWN = "withdrawn"
 """The outcome that tells a sink that a verdict no longer stands."""

@@ -1,4 +1,4 @@
-"""What a container runtime wraps around each piece of an application's output."""
+"""Take off the envelope that Docker or Kubernetes puts around each piece of a log line."""
 
 import re
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""What the reader of each file format gives."""
+"""An entry of a file: one record with its position, as each kind of file gives it."""
 
 from datetime import datetime
 from typing import Any
@@ -21,7 +21,7 @@ class FileEntry(Struct):
     """Empty for an entry that gives none, such as the first piece of a split line."""
     problem: str | None = None
     unfinished: bool = False
-    """It is broken at the very end of the file, so its writer may not be done."""
+    """The entry is broken at the very end of the file, so its writer may not be done."""
     filtered: str | None = None
     """Why it is not for grading, though nothing is wrong with it."""
     time: datetime | None = None
@@ -31,7 +31,7 @@ class FileEntry(Struct):
     shares_line: bool = False
     """An earlier entry begins on the same line, as in a JSON array without line breaks."""
     is_remainder: bool = False
-    """It is made of earlier entries that the file never completes, so it marks no position."""
+    """The entry is made of earlier ones that the file never completes, so it marks no position."""
 
 
 class UnreadableFile(Exception):

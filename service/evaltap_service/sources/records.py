@@ -1,4 +1,4 @@
-"""What a source delivers."""
+"""The raw records and batches that a source delivers, and the problems that it reports."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ class RawRecord(Struct, gc=False):
     filtered: str | None = None
     """Why it holds nothing to grade, where the source already knows that."""
     log: tuple[str, str] | None = None
-    """Of a file: the name of its log, and the name that this had before any edit."""
+    """For a record in a file: the name of its log, and the name that this had before any edit."""
 
 
 class Checkpoint(NamedTuple):

@@ -1,1 +1,1 @@
-"""x"""
+"""Reading kept conversations: listing, searching, showing and marking them."""

@@ -1,4 +1,4 @@
-"""`evaltap conversations`, `show` and `mark`."""
+"""`evaltap conversations`, `show` and `mark`: list kept conversations, print one, or rate it."""
 
 from typing import Annotated, Literal
 

@@ -1,4 +1,4 @@
-"""List, find and mark conversations. The terminal, the pages and the API all ask here."""
+"""List kept conversations by filters. The command, the page and the API all ask here."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, fields
@@ -149,7 +149,7 @@ def _conditions(connection: Connection, wanted: Filter) -> Iterator[Any]:
         if facet:
             yield contains(connection, listed.c.facets, f"\n{facet}\n")
     for word in (wanted.search or "").split():
-        yield listed.c.key.in_(search.holding(connection, word))
+        yield listed.c.key.in_(search.keys_with_word(connection, word))
     if wanted.outcome or wanted.rated:
         has_outcome = sa.exists().where(rated.c.conversation == listed.c.key)
         if wanted.outcome:
@@ -171,7 +171,7 @@ def _with_the_verdict(connection: Connection, wanted: Filter, keys: Sequence[byt
     if wanted.rated == "uncaught":
         fitting = {
             key
-            for key, outcomes in ratings.of(connection, keys).items()
+            for key, outcomes in ratings.by_conversation(connection, keys).items()
             if not is_caught(outcomes[0].flags, names, wanted.metrics)
         }
     if wanted.verdict == "fail" or not (wanted.verdict or wanted.metric):

@@ -86,7 +86,7 @@ def get_conversations(
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
     start: Start = 0,
 ) -> dict[str, Any]:
-    """Those whose text is kept, the newest first."""
+    """The conversations whose text is kept, the newest first."""
     page, unindexed = _listed(context, asked, limit, start)
     found = [each.as_json() for each in page.conversations]
     return {"conversations": found, "next": page.next, "unindexed": unindexed}

@@ -1,4 +1,4 @@
-"""The JSON API. An id is a candidate's, or a theme's such as `t12`."""
+"""Triage's JSON API. An id is a candidate's, or a theme's such as `t12`."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
@@ -42,7 +42,7 @@ def rename(context: TriageContext, id: str, title: Annotated[str, Body(embed=Tru
 
 @api.post("/themes/{id}/merge")
 def merge(context: TriageContext, id: str, into: Annotated[str, Body(embed=True)]) -> Decision:
-    """Its failures, and later ones of their kinds, go to the other theme."""
+    """The theme's failures, and later ones of their kinds, go to the other theme."""
     return context.triage.merge(id, into, context.who)
 
 

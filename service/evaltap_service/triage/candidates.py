@@ -1,4 +1,4 @@
-"""Failing production exchanges, and what people decided about them."""
+"""Find and list candidates: the production exchanges that failed a metric."""
 
 import re
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""The case that a candidate would become."""
+"""Draft the redacted golden case that a failing exchange would become."""
 
 import re
 from collections.abc import Collection
@@ -49,7 +49,7 @@ class Edits(BaseModel):
 @dataclass(frozen=True)
 class CaseDraft:
     key: bytes
-    """Of its exchange."""
+    """The key of the exchange that the case is made from."""
     case: Case
     warning: str | None
 
@@ -255,7 +255,8 @@ class Drafts:
 
 def _require_possible(expected: Expected) -> None:
     needed = {*expected.tools, *(call.name for call in expected.called_with)}
-    for name in sorted(needed.intersection(expected.forbidden_tools)):
+    name = min(needed.intersection(expected.forbidden_tools), default=None)
+    if name is not None:
         raise FieldError("forbidden_tools", f"`{name}` cannot be both expected and forbidden")
     if expected.max_steps is not None and expected.max_steps < len(needed):
         raise FieldError("max_steps", f"the tools that must be called take {len(needed)} steps")

@@ -1,4 +1,4 @@
-"""Triage from the terminal."""
+"""The commands of triage: list themes and candidates, promote, dismiss, regroup and undo."""
 
 from contextlib import closing
 from dataclasses import asdict

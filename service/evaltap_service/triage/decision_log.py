@@ -58,7 +58,8 @@ def strike_out(connection: Connection, id: int, who: str) -> Decision:
 
 
 def find(connection: Connection, id: int) -> Decision:
-    for found in _where(connection, 1, decisions.c.id == min(max(id, 0), 2**31 - 1)):
+    found = next(iter(_where(connection, 1, decisions.c.id == min(max(id, 0), 2**31 - 1))), None)
+    if found is not None:
         return found
     raise NotFound(f"there is no decision {id}; `evaltap history` lists them")
 

@@ -28,9 +28,9 @@ class Scope:
     key: bytes | None = None
     theme: int | None = None
     view: View | None = None
-    """Of a theme, only those that a screen had in view."""
+    """Narrows a theme to the failures that a screen had in view."""
     grouping: int | None = None
-    """And only those that had joined it when the screen was drawn."""
+    """Narrows a theme to the failures that had joined it when the screen was drawn."""
 
     def conditions(self, connection: Connection) -> list[Any]:
         if not self.theme:

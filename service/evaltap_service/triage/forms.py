@@ -1,4 +1,4 @@
-"""What the forms of triage do. One that has a mistake comes back as it was typed."""
+"""Handle the forms on triage's pages. One that has a mistake comes back as it was typed."""
 
 import re
 from typing import Annotated, Literal

@@ -54,7 +54,7 @@ class Theme:
     failures: int
     open: int
     share: float
-    """Of the period's exchanges, those that fail in this way."""
+    """The share of the period's exchanges that fail in this way."""
     estimated: bool
     """Whether that share is scaled up from a sample."""
     marks: list[Mark]
@@ -124,7 +124,8 @@ def find(connection: Connection, wanted: str) -> Any:
     """Find a theme by an id such as `t12`, following any merges."""
     number = wanted.removeprefix("t")
     numbers = [int(number)] if number.isdecimal() and len(number) < 10 else []
-    for theme in rows_with(connection, themes.c.id, numbers):
+    theme = next(iter(rows_with(connection, themes.c.id, numbers)), None)
+    if theme is not None:
         return find(connection, f"t{theme.merged_into}") if theme.merged_into else theme
     raise NotFound(f"there is no theme `{wanted}`; `evaltap themes` lists them")
 

@@ -1,4 +1,4 @@
-"""The inbox, a theme, an exchange and the history."""
+"""Triage's pages: the inbox, a theme, a failing exchange and the history of decisions."""
 
 from dataclasses import replace
 from typing import Any

@@ -40,7 +40,7 @@ def passing_traffic(
 ) -> tuple[list[Passed], set[str]]:
     """Return passing exchanges that are not cases yet, and the name of every tool in the sample."""
     sample = kept_conversations.latest_sampled(connection, sources, _CONVERSATIONS)
-    ratings = conversations_ratings.of(connection, sample)
+    ratings = conversations_ratings.by_conversation(connection, sample)
     names = metric_names(connection)
     gradings = {
         row.key: row.grading

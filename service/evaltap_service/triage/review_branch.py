@@ -35,13 +35,13 @@ class Change(NamedTuple):
     text: str | None
     """None removes it."""
     checksum: bytes | None
-    """Of the file as we wrote it. One that differs has been edited, and is left alone."""
+    """The checksum of the file as we wrote it. A file that differs has been edited, and is left alone."""
     message: str
     edit: Callable[[str], str] | None = None
     """For a file of the team's own: from its text to the new one, in place of `text`."""
 
 
-class Pushed(NamedTuple):
+class PushResult(NamedTuple):
     edited: set[str]
     """The paths that were left alone."""
     holds: dict[str, str]
@@ -67,7 +67,7 @@ class ReviewBranch:
         )
         return self._settings.branch_url or guess
 
-    def push(self, changes: Sequence[Change], tries: int = 3) -> Pushed:
+    def push(self, changes: Sequence[Change], tries: int = 3) -> PushResult:
         """A commit for each. It starts again if someone else pushes meanwhile."""
         branch = f"refs/heads/{self._settings.branch}"
         with tempfile.TemporaryDirectory(prefix="evaltap-git-") as folder:
@@ -80,7 +80,7 @@ class ReviewBranch:
                     git(
                         "push", f"--force-with-lease={branch}:{tip}", self._remote, f"HEAD:{branch}"
                     )
-                return Pushed(edited, _differences(git, "base...HEAD"))
+                return PushResult(edited, _differences(git, "base...HEAD"))
             except Unavailable:
                 if tries == 1:
                     raise

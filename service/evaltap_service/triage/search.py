@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from evaltap.exchange import Exchange
 from evaltap_service.conversations import search
 from evaltap_service.conversations.lookup import exchanges_of
-from evaltap_service.conversations.search import holding
+from evaltap_service.conversations.search import keys_with_word
 from evaltap_service.conversations.search_index import INDEXED_AT_ONCE
 from evaltap_service.conversations.search_terms import terms_of, texts_in
 from evaltap_service.conversations.tables import search_documents as documents
@@ -28,7 +28,7 @@ def failure_conditions(connection: Connection, query: str | None) -> Iterator[An
         columns = failures.c.reason, failures.c.words, failures.c.tool
         in_part = (holds(column, word, autoescape=True) for column in columns)
         # Asked row by row, since listing every key that has a common word takes far longer.
-        indexed = holding(connection, word).where(documents.c.key == failures.c.key)
+        indexed = keys_with_word(connection, word).where(documents.c.key == failures.c.key)
         yield sa.or_(*in_part, indexed.exists())
 
 
@@ -54,7 +54,7 @@ def _is_unindexed() -> Any:
 
 
 _EARLIER_MESSAGES = 50
-"""Of a candidate's history. With all of it, a long conversation's index would grow as its square."""
+"""How much of a candidate's history is indexed. With all, a conversation's index grows as its square."""
 
 
 def index_candidates(store: Store) -> None:

@@ -1,4 +1,4 @@
-"""The line between a supervisor and its worker."""
+"""The pipe and the shared memory between a supervisor and its worker process."""
 
 import pickle
 from multiprocessing.connection import Connection

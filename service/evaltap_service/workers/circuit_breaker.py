@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 
 _IN_A_ROW = 3
 _IN_A_ROW_IF_IT_ALSO_ANSWERS = 10
-"""Such a check may only have met a few bad exchanges that lie together."""
+"""A check that also answers may only have met a few bad exchanges that lie together."""
 _LONGEST_PAUSE_FACTOR = 16
 
 
@@ -22,7 +22,7 @@ class _Suspect:
     in_a_row: int = 0
     has_answered: bool = False
     pause: float = 0
-    """Its latest, or 0 if it has answered since."""
+    """The length of the check's latest pause, or 0 if it has answered since."""
     until: float = 0
     reason: str = ""
 

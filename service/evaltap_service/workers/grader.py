@@ -19,7 +19,13 @@ from evaltap_service.record.gist import gist_of
 from evaltap_service.record.graded import GradedExchange, Sample
 from evaltap_service.record.keys import chained, plain_key
 from evaltap_service.record.rows import details_of, measured_in
-from evaltap_service.workers.tasks import ConversationToGrade, LateOutcome, Placed, Plan, Result
+from evaltap_service.workers.tasks import (
+    ConversationToGrade,
+    LateOutcome,
+    PlacedTurns,
+    Plan,
+    Result,
+)
 
 ITEM, STEP = 0, 1
 """Places in the shared progress: the item in hand (-1 for none) and the step within it."""
@@ -75,7 +81,7 @@ class Grader:
         conversation = Conversation(task.key, outline, texts_in(task.bodies) | task.shared)
         selection = Selection(conversation, self._plan.rules)
         exchanges = self._turns(conversation, selection)
-        placed = Placed(b"", all(map(conversation.has_text, selection.turns)))
+        placed = PlacedTurns(b"", all(map(conversation.has_text, selection.turns)))
 
         is_over = (task.is_quiet and not selection.waiting) or not outline.is_named
         if self._plan.of_conversations and is_over and not outline.is_erased:

@@ -1,7 +1,10 @@
-"""The inside of a worker process."""
+"""The main loop of a worker process: load the metrics, then read and grade what it is sent."""
 
+import fcntl
 import os
 import signal
+import sys
+import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,7 +21,6 @@ from evaltap_service.conversations.logged_turn import LoggedTurn
 from evaltap_service.sources.records import RawRecord
 from evaltap_service.workers.channel import Channel
 from evaltap_service.workers.grader import ITEM, STEP, Grader
-from evaltap_service.workers.lifeline import die_with
 from evaltap_service.workers.memory_watch import MemoryWatch
 from evaltap_service.workers.record_reader import RecordReader
 from evaltap_service.workers.tasks import ConversationToGrade, Item, PiecesToJoin, Plan, Result
@@ -35,6 +37,23 @@ class Setup:
     sources: dict[str, bytes]
     metrics: list[str]
     memory_mb: int
+
+
+def die_with(lifeline: Connection) -> None:
+    """Only the supervisor holds this pipe's other end. It never writes, so news means death."""
+    if sys.platform == "linux":
+        # The kernel sends the signal, so this works while C code holds the interpreter's lock.
+        # PR_SET_PDEATHSIG would also fire when the thread that started the worker ends.
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, fcntl.fcntl(lifeline, fcntl.F_GETFL) | os.O_ASYNC)
+
+    def wait() -> None:
+        lifeline.poll(None)
+        os._exit(1)
+
+    # For other systems, and for a supervisor that has died already.
+    threading.Thread(target=wait, name="evaltap-lifeline", daemon=True).start()
 
 
 def serve(channel: Channel, lifeline: Connection) -> None:

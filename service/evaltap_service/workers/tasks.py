@@ -97,7 +97,7 @@ def unpack_pieces(bodies: list[bytes]) -> list[Piece]:
 
 
 class LateOutcome(_Sent):
-    """Of records that had to wait for the rest of their conversation."""
+    """The result of records that had to wait for the rest of their conversation."""
 
     outcome: str
     records: int
@@ -105,7 +105,7 @@ class LateOutcome(_Sent):
     place: str
 
 
-class Placed(_Sent):
+class PlacedTurns(_Sent):
     """What became of a conversation, but for the exchanges that were graded."""
 
     outline: bytes
@@ -116,7 +116,7 @@ class Placed(_Sent):
     withdrawn: Sequence[bytes] = ()
     outcomes: Sequence[LateOutcome] = ()
     waiting: Sequence[tuple[float, float, int]] = ()
-    """Of each record that needs another: its arrival, its time, and the records uncounted."""
+    """For each record that needs another: its arrival, its time, and the records uncounted."""
     has_news_for_live_lane: bool = False
     has_examples: bool = False
 
@@ -132,7 +132,7 @@ class Result(_Sent):
     pieces: Sequence[PackedPiece] = ()
     size: int = 0
     """The bytes of text in the turns and the pieces."""
-    placed: Placed | None = None
+    placed: PlacedTurns | None = None
     passed_over: str | None = None
     reason: str = ""
     place: str = ""

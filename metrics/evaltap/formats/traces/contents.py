@@ -50,7 +50,7 @@ _RESULT_KEYS = (
 
 
 def decoded(attributes: Record) -> Record:
-    """Those that hold JSON. One that is still text has been cut short."""
+    """The attributes that hold JSON, decoded. One that is still text has been cut short."""
     # ADK's outputs may hold thoughts that are not marked as such.
     direct = (_INPUTS,) if f"{_ADK}.event_id" in attributes else (_INPUTS, _OUTPUTS)
     return {

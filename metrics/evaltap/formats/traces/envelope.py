@@ -83,7 +83,8 @@ def _json_id(text: str | None) -> str:
 
 
 def _json_attributes(pairs: list[Record] | None) -> Record:
-    for pair in (pair for pair in pairs or () if "value" not in pair and len(pair) > 1):
+    pair = next((pair for pair in pairs or () if "value" not in pair and len(pair) > 1), None)
+    if pair is not None:
         raise PassedOver(f"the attribute `{pair.get('key')}` has no `value`")
     return {pair["key"]: _json_value(pair.get("value")) for pair in pairs or ()}
 

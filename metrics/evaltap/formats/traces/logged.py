@@ -31,7 +31,7 @@ class LoggedSpan:
     is_running: bool = False
     """A later record should bring its end."""
     with_whole_trace: bool = False
-    """Its record holds all the spans that the trace has."""
+    """The span's record holds all the spans that the trace has."""
 
 
 def nanoseconds(time: Any) -> int:

@@ -27,7 +27,7 @@ def decoded(value: Any) -> Any:
 
 
 def arguments_in(logged: Any) -> Any:
-    """Those of a decorated function, without the decorator's `args` and `kwargs`."""
+    """A decorated function's arguments, without the decorator's `args` and `kwargs`."""
     value = decoded(logged)
     if isinstance(value, dict) and value.keys() >= {"args", "kwargs"}:
         return (value["kwargs"] or {}) | ({"args": value["args"]} if value["args"] else {})

@@ -149,8 +149,9 @@ def _role(name: str, attributes: Record) -> Role:
         return role
     if (kind := attributes.get(KIND)) and as_text(kind).lower() not in _UNGRADED_KINDS:
         notes.unread("span type", kind)
-    for key in () if kinds else filter(_HOLDS_MESSAGES.match, attributes):
-        notes.unread("key", key)
+    if not kinds:
+        for key in filter(_HOLDS_MESSAGES.match, attributes):
+            notes.unread("key", key)
     return "tool" if first(attributes, *_TOOL_NAME_KEYS) else "other"
 
 

@@ -63,15 +63,16 @@ class Tree:
                 runs[-1].tools += part.tools
             else:
                 runs.append(part)
-        for tool in loose_tools if runs else ():
-            started = [run for run in runs if run.tops[0].start <= tool.start]
-            (started[-1] if started else runs[0]).tools.append(tool)
+        if runs:
+            for tool in loose_tools:
+                started = [run for run in runs if run.tops[0].start <= tool.start]
+                (started[-1] if started else runs[0]).tools.append(tool)
         for run in runs:
             run.tools.sort(key=lambda tool: tool.start)
         return runs
 
     def _outermost_workflow(self) -> list[Span]:
-        """It stands for the agent in a trace that has no span of one, or of a model call."""
+        """The span that stands for the agent, in a trace that has no span of one or of a model call."""
         answered = (
             s for s in self.spans if s.role == "workflow" and s.inputs and (s.outputs or s.error)
         )

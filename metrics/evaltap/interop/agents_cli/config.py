@@ -61,7 +61,8 @@ def read_metrics(path: Path, read: ReadFile, find: FindFunction) -> list[Metric]
         config = checked(_Config, _parsed(path, read))
         definitions = {definition.name: definition for definition in config.custom_metrics}
         known = {*definitions, *config.metrics_to_run}
-        for name in sorted(config.evaltap.keys() - known):
+        name = min(config.evaltap.keys() - known, default=None)
+        if name is not None:
             raise EvaltapError(f"`evaltap.{name}`: there is no such metric; {suggest(name, known)}")
         metrics = []
         for name in dict.fromkeys(config.metrics_to_run):

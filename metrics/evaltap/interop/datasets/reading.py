@@ -36,13 +36,14 @@ def cases_in_file(path: Path) -> list[Case] | None:
         return _rows(path, [(f"line {n}", _parsed(path, t, n)) for n, t in lines if t.strip()])
     document = _parsed(path, _text(path), 1)
     rows = document if isinstance(document, list) else []
-    for name, format in () if rows and tables.is_deepevals(rows[0]) else FORMATS.items():
-        if (entries := format.entries_in(document)) is None:
-            continue
-        if not isinstance(entries, list):
-            raise EvaltapError(f"{path}: the cases of this {name} file must be a list")
-        placed = ((f"{name} case {n}", entry) for n, entry in enumerate(entries, start=1))
-        return _cases(path, format.read, placed)
+    if not (rows and tables.is_deepevals(rows[0])):
+        for name, format in FORMATS.items():
+            if (entries := format.entries_in(document)) is None:
+                continue
+            if not isinstance(entries, list):
+                raise EvaltapError(f"{path}: the cases of this {name} file must be a list")
+            placed = ((f"{name} case {n}", entry) for n, entry in enumerate(entries, start=1))
+            return _cases(path, format.read, placed)
     return _rows(path, [(f"case {n}", row) for n, row in enumerate(rows, start=1)])
 
 

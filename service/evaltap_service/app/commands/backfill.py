@@ -1,4 +1,4 @@
-"""`evaltap backfill`."""
+"""`evaltap backfill`: grade a past range again, after showing what it will cost."""
 
 import sys
 from collections.abc import Iterator

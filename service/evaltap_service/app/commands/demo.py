@@ -1,4 +1,4 @@
-"""`evaltap demo`."""
+"""`evaltap demo`: serve a starter project with simulated traffic."""
 
 import sys
 import tempfile
@@ -24,7 +24,7 @@ from evaltap_service.discovery.actions import discover
 from evaltap_service.drift.alarms import Drift
 from evaltap_service.health.status import current_report
 from evaltap_service.ingest.monitor import Monitor
-from evaltap_service.outcomes.jobs import Outcomes
+from evaltap_service.outcomes.upkeep import OutcomeUpkeep
 from evaltap_service.project import Project
 from evaltap_service.record.rates import WINDOWS
 from evaltap_service.shell import terminal
@@ -75,7 +75,7 @@ def demo(
                 monitor.configs[0], once=True, on_progress=lambda swept: report(swept.describe())
             )
             report("joining ratings")
-            with closing(Outcomes(monitor)) as outcomes:
+            with closing(OutcomeUpkeep(monitor)) as outcomes:
                 for reader in outcomes.readers:
                     reader.read()
                 outcomes.join()
@@ -93,7 +93,7 @@ def demo(
             "Simulated traffic keeps coming.\n\n",
             styled(f"Open {server.address_of(listener)}", "bold"),
             " and follow the alarm: See why, Compare with 1.4, a conversation, Promote.\n"
-            "Outcomes has what went badly and failed no metric, and Discover a metric for it.\n"
+            "OutcomeUpkeep has what went badly and failed no metric, and Discover a metric for it.\n"
             "Prometheus would scrape /metrics there. To run the new case, in another terminal:\n"
             f"  export EVALTAP_CONFIG={folder} PATH={Path(sys.executable).parent}:$PATH\n"
             "  evaltap gate\n"

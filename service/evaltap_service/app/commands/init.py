@@ -1,4 +1,4 @@
-"""`evaltap init`."""
+"""`evaltap init`: write a new project, from the starter files or from a team's own log."""
 
 import glob
 import shlex

@@ -1,4 +1,4 @@
-"""`evaltap serve`."""
+"""`evaltap serve`: run the service until it is stopped."""
 
 from evaltap_service.app import server
 from evaltap_service.base.config.loading import load_config

@@ -1,4 +1,4 @@
-"""`evaltap sweep`."""
+"""`evaltap sweep`: grade what the sources hold now, once, and print the totals."""
 
 from typing import Annotated
 

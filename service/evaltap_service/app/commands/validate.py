@@ -1,4 +1,4 @@
-"""`evaltap validate`."""
+"""`evaltap validate`: check the config, the metrics, the cases and each connection."""
 
 from typing import Annotated
 

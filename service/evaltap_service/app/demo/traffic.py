@@ -58,7 +58,7 @@ class Traffic:
         self._ratings: list[str] = []
 
     def take_ratings(self) -> str:
-        """Those of the conversations since the last call, as lines to follow RATINGS_HEADER."""
+        """The ratings of the conversations since the last call, as lines to follow RATINGS_HEADER."""
         ratings, self._ratings = self._ratings, []
         return "".join(ratings)
 

@@ -72,7 +72,7 @@ def _apart_from_the_project(log: Log, folder: Path) -> list[Log]:
 
 
 def _read(project: Project, logs: list[Log]) -> tuple[list[tuple[Log, Trial]], list[str]]:
-    """Those that can be read, and why the rest cannot. Files that differ get a source each."""
+    """The logs that can be read, and why the rest cannot. Files that differ get a source each."""
     found, causes = [], []
     for log in logs:
         parts = log.parts()

@@ -1,5 +1,7 @@
 """Find the options that read a log. Each is tried on the sample, and kept only if it does well."""
 
+import re
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +12,7 @@ from evaltap.formats.base import PassedOver, Record
 from evaltap.formats.guessing import Fields, text_fields
 from evaltap.formats.reader import Reader, ReadOptions
 from evaltap.formats.turns import NEVER_FINISHED
-from evaltap_service.app.onboarding import clues, labels
+from evaltap_service.app.onboarding import labels
 from evaltap_service.ingest.preview import Preview
 from evaltap_service.project import Project
 from evaltap_service.sources.base import BATCH_RECORDS
@@ -19,6 +21,18 @@ from evaltap_service.workers.tasks import Result
 
 _RECORDS_GUESSED_FROM = 20
 _RECORDS_COMPARED = 200
+
+
+_HANDS_OVER = re.compile(r"(?i)transfer_?to|hand_?(off|over)|escalat|hang_?up|^end_")
+
+
+_ERROR_SHAPES = (
+    r"^\s*(error|exception|traceback)\b",
+    r"^\s*(failed|failure)(:| to\b)",
+    r'^\s*\{\s*"error":\s*(true|"[^"]|\{\s*")',
+    r'^\s*\{\s*"status":\s*"error"',
+    r'^\s*\{\s*"(ok|success)":\s*false',
+)
 
 
 @dataclass
@@ -67,9 +81,9 @@ def best_trial(project: Project, records: list[RawRecord]) -> Trial:
         more := labels.further_details(_objects(records), fields, trial.exchanges)
     ):
         trial = trial.or_better(fields=fields | more)
-    if tools := clues.final_tools(trial.gradable):
+    if tools := final_tools(trial.gradable):
         trial = trial.or_better(final_tools=tools)
-    if pattern := clues.tool_error_pattern(trial.gradable):
+    if pattern := tool_error_pattern(trial.gradable):
         trial = trial.or_better(tool_error_pattern=pattern)
     return trial
 
@@ -113,6 +127,32 @@ def _objects(records: list[RawRecord]) -> list[Record]:
 def _why_nothing(trial: Trial) -> str:
     if trial.exchanges:
         return f"metrics would skip every exchange: {trial.exchanges[0].omitted}"
-    for first in trial.rejected or trial.preview.passed_over:
+    first = next(iter(trial.rejected or trial.preview.passed_over), None)
+    if first is not None:
         return f"no exchange was found. {first.place}: {first.reason}"
     return "no exchange was found" if trial.records else "it holds no record"
+
+
+"""Each is tied to the start, since a result that works may well tell of an error further on."""
+
+
+def final_tools(exchanges: list[Exchange]) -> list[str]:
+    """The tools after which a reply hardly ever comes. One or two such turns may just have crashed."""
+    turns = Counter(name for x in exchanges for name in {call.name for call in x.tool_calls})
+    ended = Counter(
+        x.tool_calls[-1].name
+        for x in exchanges
+        if x.tool_calls and x.error == NEVER_FINISHED and not x.reply
+    )
+    return sorted(
+        name
+        for name, count in ended.items()
+        if count >= 0.9 * turns[name] and (count >= 3 or _HANDS_OVER.search(name))
+    )
+
+
+def tool_error_pattern(exchanges: list[Exchange]) -> str | None:
+    """For the results that read like errors, and that the log does not mark as such."""
+    results = {call.text for x in exchanges for call in x.tool_calls if not call.error}
+    seen = [s for s in _ERROR_SHAPES if any(map(re.compile(s, re.IGNORECASE).match, results))]
+    return "(?i)" + "|".join(seen) if seen else None

@@ -49,7 +49,7 @@ class Oversampling(Section):
     flagged: Factor = 1
     """Multiplies the rate for exchanges with negative feedback, an error or a failed check."""
     labels: dict[str, dict[LabelValue, Factor]] = Field(default_factory=dict)
-    """The same for rare slices, by label and value. The largest factor that applies is used."""
+    """Factors for rare slices, by label and value. The largest factor that applies is used."""
 
 
 class JudgeSettings(Section):
@@ -69,7 +69,7 @@ class JudgeSettings(Section):
     daily_budget_usd: float | None = Field(default=None, ge=0)
     """A hard cap for each UTC day, over all judges and replicas. Sampling thins to make it last."""
     daily_budget_calls: int | None = Field(default=None, ge=0)
-    """The same in requests, retries included."""
+    """The most requests to judges in a day, retries included."""
     run_budget_usd: float = Field(default=10, ge=0)
     """A hard cap for one command that calls judges, such as `eval`, `gate` or `grade --judges`."""
     requests_per_minute: float | None = Field(default=None, gt=0)
@@ -161,7 +161,7 @@ class EvalSettings(Section):
     model: str = "agent"
     """The `model` in requests to an agent that is an endpoint."""
     api_key: str | None = Field(default=None, repr=False)
-    """That endpoint's bearer token."""
+    """The bearer token of the agent's endpoint."""
 
 
 class ThemeSettings(Section):
@@ -215,7 +215,7 @@ class DigestSettings(Section):
     every: Schedule = "0 9 * * 1"
     """A cron line."""
     timezone: ZoneInfo | None = None
-    """Of that line, such as Europe/Berlin; by default UTC."""
+    """The time zone of the cron line, such as Europe/Berlin; by default UTC."""
     webhook: Secret | None = Field(default=None, repr=False)
     """A Slack-compatible URL. Without it the digest is only a page."""
 
@@ -279,7 +279,7 @@ class Settings(Section):
     worker_memory_mb: int = Field(default=512, ge=1)
     """A worker that grows by more, beyond what it took to load the metrics, is replaced."""
     prices: dict[str, Price] = Field(default_factory=dict)
-    """Of the agent's models, by their label `model`, where litellm's list has none or another."""
+    """The prices of the agent's models, by their label `model`, where litellm's list has none or another."""
     judge: JudgeSettings = Field(default_factory=JudgeSettings)
     drift: DriftSettings = Field(default_factory=DriftSettings)
     server: ServerSettings = Field(default_factory=ServerSettings)
@@ -304,7 +304,8 @@ class Settings(Section):
     @classmethod
     def _names_of_their_own(cls, outcomes: list[Any], info: ValidationInfo) -> list[Any]:
         names = [each.name for each in (*info.data.get("sources", ()), *outcomes)]
-        for repeated in (each.name for each in outcomes if names.count(each.name) > 1):
+        repeated = next((each.name for each in outcomes if names.count(each.name) > 1), None)
+        if repeated is not None:
             raise ValueError(f"two sources have the name `{repeated}`; rename one")
         return outcomes
 
@@ -319,8 +320,10 @@ class Settings(Section):
     @classmethod
     def _distinct_names(cls, sources: list[SourceConfig]) -> list[SourceConfig]:
         names = [source.name for source in sources]
-        for repeated in (name for name in names if names.count(name) > 1):
+        repeated = next((name for name in names if names.count(name) > 1), None)
+        if repeated is not None:
             raise ValueError(f"two sources have the name `{repeated}`; rename one")
-        for taken in (s.renamed_from for s in sources if s.renamed_from in names):
+        taken = next((s.renamed_from for s in sources if s.renamed_from in names), None)
+        if taken is not None:
             raise ValueError(f"`renamed_from` names `{taken}`, which is still a source here")
         return sources

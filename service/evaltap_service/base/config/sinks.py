@@ -90,7 +90,8 @@ def _distinct_names(sinks: list[SinkConfig], info: ValidationInfo) -> list[SinkC
     """From the sources' too, since a problem names either in the same place."""
     others = *info.data.get("sources", ()), *info.data.get("outcomes", ())
     names = [each.name for each in (*sinks, *others)]
-    for repeated in (name for name in names if names.count(name) > 1):
+    repeated = next((name for name in names if names.count(name) > 1), None)
+    if repeated is not None:
         raise ValueError(f"another sink or a source has the name `{repeated}`; rename one")
     return sinks
 

@@ -1,1 +1,1 @@
-"""x"""
+"""The weekly digest: its figures, its text, and its delivery to a webhook."""

@@ -1,4 +1,4 @@
-"""`evaltap digest`."""
+"""`evaltap digest`: print the week's digest, or send it."""
 
 from contextlib import closing
 from typing import Annotated

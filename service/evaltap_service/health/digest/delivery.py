@@ -29,7 +29,7 @@ class _NoAnswer(Unavailable):
 
 
 class _ServerError(Unavailable):
-    """It failed or hung up, though it may have posted the message first."""
+    """The webhook failed or hung up, though it may have posted the message first."""
 
 
 def make_if_due(

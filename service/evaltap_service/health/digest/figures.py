@@ -1,4 +1,4 @@
-"""A week in figures. It holds ids and no customer's words, so that those can expire or be erased."""
+"""The weekly digest's figures. They hold ids and no customer's words, which may be erased."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -47,7 +47,7 @@ class AlarmEntry(BaseModel):
     before: float
     after: float
     resolved: bool
-    """It has ended, whether it recovered or was accepted."""
+    """The alarm has ended, whether it recovered or was accepted."""
     accepted: bool = False
     kind: str = "pass_rate"
     change: str = ""
@@ -82,7 +82,7 @@ class Digest(BaseModel):
 
 
 def compile_digest(project: Project, store: Store, until: float | None = None) -> Digest:
-    """Of the week to that time; by default, to the newest exchange."""
+    """The digest of the week to that time; by default, to the newest exchange."""
     ids, sources = ids_of_metrics(store, project.metrics.values()), project.source_names()
     watched = watched_ids(store, project.metrics.values())
     with store.reading() as connection:

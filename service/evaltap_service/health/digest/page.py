@@ -1,4 +1,4 @@
-"""The page of digests."""
+"""The page that lists the weekly digests."""
 
 from fastapi import APIRouter, Response
 

@@ -1,1 +1,1 @@
-"""x"""
+"""The commands that read logs with no store: `grade` and `preview`."""

@@ -1,4 +1,4 @@
-"""`evaltap grade`."""
+"""`evaltap grade`: grade log files and print the pass rates, storing nothing."""
 
 from contextlib import nullcontext
 from dataclasses import replace
@@ -11,9 +11,9 @@ from evaltap.errors import EvaltapError
 from evaltap_service.base.config.loading import Config, load_config
 from evaltap_service.base.wording import counted
 from evaltap_service.ingest import log_files
-from evaltap_service.ingest.accounts import describe_examples
 from evaltap_service.ingest.commands import reading_options
 from evaltap_service.ingest.score_sheet import ScoreSheet, grade_logs
+from evaltap_service.ingest.transaction_report import describe_examples
 from evaltap_service.judges.budget_option import JudgeBudget, spending
 from evaltap_service.project import Project
 from evaltap_service.shell import terminal

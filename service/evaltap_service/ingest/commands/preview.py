@@ -1,4 +1,4 @@
-"""`evaltap preview`."""
+"""`evaltap preview`: show the exchanges that a log's records become."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -13,9 +13,9 @@ from evaltap.formats.guessing import fields_block
 from evaltap_service.base.config.loading import load_config
 from evaltap_service.base.wording import counted
 from evaltap_service.ingest import log_files
-from evaltap_service.ingest.accounts import describe_examples
 from evaltap_service.ingest.commands import reading_options
 from evaltap_service.ingest.preview import Preview
+from evaltap_service.ingest.transaction_report import describe_examples
 from evaltap_service.project import Project
 from evaltap_service.shell import terminal
 from evaltap_service.shell.exchange_text import show_transcript

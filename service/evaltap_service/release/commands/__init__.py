@@ -1,1 +1,1 @@
-"""x"""
+"""The commands that run the golden set, or compare its runs."""

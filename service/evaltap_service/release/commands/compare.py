@@ -1,4 +1,4 @@
-"""`evaltap compare`."""
+"""`evaltap compare`: show what changed between two runs of the golden set."""
 
 from collections import Counter
 from pathlib import Path

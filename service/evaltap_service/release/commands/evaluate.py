@@ -1,4 +1,4 @@
-"""`evaltap eval`."""
+"""`evaltap eval`: run the agent over the golden set, and grade it."""
 
 from collections import Counter
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`evaltap export`."""
+"""`evaltap export`: write the golden cases in another tool's format."""
 
 import json
 from collections import Counter

@@ -1,4 +1,4 @@
-"""`evaltap gate` and `evaltap activate`."""
+"""`evaltap gate` and `activate`: decide whether a change may ship, and make fixed cases count."""
 
 from pathlib import Path
 from typing import Annotated

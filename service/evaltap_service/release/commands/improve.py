@@ -1,4 +1,4 @@
-"""`evaltap improve`."""
+"""`evaltap improve`: have a coding agent fix the failing cases."""
 
 from dataclasses import asdict
 from typing import Annotated

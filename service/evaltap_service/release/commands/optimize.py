@@ -1,4 +1,4 @@
-"""`evaltap optimize`."""
+"""`evaltap optimize`: search for a better wording of a prompt file."""
 
 import shlex
 import sys

@@ -1,4 +1,4 @@
-"""What the commands that run the golden set share."""
+"""The options of the commands that run the golden set, and the choice of cases that they make."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -47,7 +47,8 @@ def selected(
     if golden.warning:
         note(golden.warning)
     cases = {case.id: case for case in golden.cases}
-    for unknown in set(ids or ()) - cases.keys():
+    unknown = min(set(ids or ()) - cases.keys(), default=None)
+    if unknown is not None:
         raise EvaltapError(f"there is no case `{unknown}`; {suggest(unknown, cases)}")
     chosen = [
         case

@@ -1,4 +1,4 @@
-"""`evaltap probe`."""
+"""`evaltap probe`: test whether the golden set catches deliberately broken agents."""
 
 from typing import Annotated
 

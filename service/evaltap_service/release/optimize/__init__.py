@@ -1,1 +1,1 @@
-"""x"""
+"""Rewrite a prompt to pass more golden cases."""

@@ -31,7 +31,7 @@ _NOT_CALLED = re.compile(r"(^|[:;] )(did not call|never called) [\w.-]+($|[,;])"
 class Optimized:
     before: Scores
     after: Scores
-    """Of the best rewrite, even if that is refused. With no rewrite, the same as `before`."""
+    """The best rewrite's scores, even if it is refused. With no rewrite, the same as `before`."""
     verdict: Conclusion = "no_gain"
     reason: str = ""
     rounds: int = 0
@@ -97,7 +97,8 @@ class Optimizer:
             )
         self._evaluator.regrade(run)
         run.cases = [case for case in run.cases if case.pass_share is not None]
-        for split in sorted({"dev", "holdout"} - {case.split for case in run.cases}):
+        split = min({"dev", "holdout"} - {case.split for case in run.cases}, default=None)
+        if split is not None:
             raise Unavailable(f"no {split} case could be graded; see `evaltap eval`")
         return run
 

@@ -58,11 +58,12 @@ class Suite:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         """Counted from reports, since those also come back from pytest-xdist's processes."""
-        for name, value in report.user_properties if report.when == "call" else ():
-            if name == "evaltap_judge_usd" and isinstance(value, float):
-                self._spent += value
-            elif name == "evaltap_judge_calls" and isinstance(value, int):
-                self._calls += value
+        if report.when == "call":
+            for name, value in report.user_properties:
+                if name == "evaltap_judge_usd" and isinstance(value, float):
+                    self._spent += value
+                elif name == "evaltap_judge_calls" and isinstance(value, int):
+                    self._calls += value
 
     def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
         if self._calls:

@@ -69,7 +69,7 @@ class Estimate:
         return f"{what}, because {reason}; {totals}{self._warning(partitions)}"
 
     def require_affordable(self, start: float, end: float) -> None:
-        """Of a reading as a whole."""
+        """Refuse a reading whose cost as a whole is past the cap."""
         both = self._queries.counts(start, end), self._queries.rows(start, end)
         self._require_affordable("it would scan", sum(map(self._client.dry_run, both)))
 

@@ -76,7 +76,7 @@ class Position:
                 self.count_afresh()
 
     def marked(self, keys: list[bytes]) -> set[bytes]:
-        """Those that are in the store, or on their way to it."""
+        """The keys that are marked in the store, or are on their way to it."""
         wanted = set(keys)
         unsaved = (marks.keys() & wanted for marks in self._latest_marks)
         return self._bookmarks.marked(keys).union(*unsaved)
@@ -140,7 +140,7 @@ class Position:
         return int((self.mark.start - LATE_SECONDS) // HOUR)
 
     def _by_hour(self, counts: Mapping[int, int]) -> Counter[int]:
-        """Of the cells that are closed."""
+        """The counts of the closed cells, summed by hour."""
         hours: Counter[int] = Counter()
         for cell, rows in counts.items():
             if cell_of(self.mark.counted_from) <= cell < cell_of(self.mark.start):

@@ -28,7 +28,7 @@ class Row(NamedTuple):
     arrival: float = 0
     """When it was written, if it came from `APPENDS`."""
     arrival_copy: int = 1
-    """Its number among the equal rows that were written at that instant."""
+    """The row's number among the equal rows that were written at that instant."""
     is_dated: bool = True
 
     @property

@@ -1,1 +1,1 @@
-"""x"""
+"""Log files as a source, through growth, rotation and compression."""

@@ -26,7 +26,7 @@ class _Position(NamedTuple):
     """The file's size and time if all of it was read, and otherwise a dash."""
     entries: int
     hash: str
-    """Of those entries, by which they are known under another name too."""
+    """A hash of the entries that have been read, by which they are known under another name too."""
 
     @classmethod
     def decoded(cls, text: str) -> "_Position":
@@ -130,7 +130,7 @@ def _name(path: str) -> str:
 def _changed(
     files: Stats, positions: Positions
 ) -> dict[str, tuple[os.stat_result, _Position | None]]:
-    """Those that may hold something new, each with the position of its name if it has one."""
+    """The files that may hold something new, each with the position of its name if it has one."""
     changed = {}
     for path, stat in files.items():
         stored = positions.current.get(_name(path))

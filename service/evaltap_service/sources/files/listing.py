@@ -43,7 +43,7 @@ def matching(root: Path, pattern: str) -> Stats:
 
 
 def closed_folders(root: Path, pattern: str) -> list[str]:
-    """Those that the pattern must look into and may not, which a glob passes over in silence."""
+    """The folders that the pattern must look into and may not, which a glob passes over in silence."""
     whole = Path(_expanded(root, pattern))
     return sorted(
         {
@@ -82,7 +82,7 @@ def _glob(root: Path, pattern: str) -> list[str]:
 
 
 def _stats(root: Path, paths: Iterable[str], listed: Stats) -> Stats:
-    """Of the regular files. One that links give several names goes by the first."""
+    """The status of each regular file. One that links give several names goes by the first."""
     found, seen = {}, {(stat.st_dev, stat.st_ino) for stat in listed.values()}
     for path in paths:
         with suppress(OSError):  # rotated this very moment; the next sweep finds it

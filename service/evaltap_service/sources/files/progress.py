@@ -55,13 +55,13 @@ class Progress(Struct, omit_defaults=True):
     host: str = ""
     """The machine that read it last."""
     grows: bool = False
-    """Its file has been written to between two sweeps, so an unfinished end is to be expected."""
+    """The file has been written to between two sweeps, so an unfinished end is to be expected."""
     gone: float | None = None
     """Since when no file has held the log."""
     loss: str | None = None
     """Why records may have gone with it."""
     rewind: tuple[int, int] | None = None
-    """That of the entry `last`."""
+    """The `rewind` of the entry `last`."""
     remainder: int = -1
     """The cursor of the last remainder that was given, as each later reading finds it again."""
     closing: tuple[Anchor, ...] = ()

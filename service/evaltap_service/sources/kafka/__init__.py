@@ -1,1 +1,1 @@
-"""x"""
+"""A Kafka topic as a source."""

@@ -155,12 +155,12 @@ class Client:
         return {partition.partition: messages for partition, messages in polled.items()}
 
     def position(self, number: int) -> int | None:
-        """It also passes transaction markers and aborted records, which `poll` never gives."""
+        """The next offset. It passes transaction markers and aborted records, which `poll` never gives."""
         offset: int | None = self._consumer.position(self._partition(number), self._wait_ms)
         return offset
 
     def messages_at(self, offsets: Mapping[int, int]) -> dict[int, Any]:
-        """Those that are still there. The answer is incomplete if a rebalance came between."""
+        """The messages that are still there. The answer is incomplete if a rebalance came between."""
         found, waiting = {}, dict(offsets)
         deadline = time.monotonic() + DELIVERY_SECONDS
         self.seek(waiting)
@@ -180,7 +180,7 @@ class Client:
         return found
 
     def messages_between(self, number: int, start: int, stop: int) -> Iterator[Any]:
-        """They end early if a rebalance comes between."""
+        """The messages end early if a rebalance comes between."""
         self.seek({number: start})
         deadline = time.monotonic() + DELIVERY_SECONDS
         while start < stop:

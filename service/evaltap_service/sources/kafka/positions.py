@@ -19,7 +19,7 @@ from evaltap_service.sources.kafka.client import Extent
 from evaltap_service.sources.records import Batch, SourceProblem
 
 _DETAILS = "details of "
-"""The offset has a position of its own, as a plain number, which is all that 0.1.0 stored."""
+"""Starts the name of the position that holds all of a partition's progress but its offset."""
 
 
 class Loss(Struct, frozen=True):

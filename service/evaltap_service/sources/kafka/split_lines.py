@@ -33,7 +33,7 @@ class _Waiting:
 
 
 class SplitLines:
-    """Of one partition."""
+    """The lines of one partition that wait for their other pieces."""
 
     def __init__(self, options: ReadOptions) -> None:
         self._options = options

@@ -145,7 +145,7 @@ class Topic:
     def _split_lines(
         self, number: int, at: Progress, extent: Extent, left: tuple[Progress, SplitLines] | None
     ) -> SplitLines:
-        """Those that were waiting at that position, but for any whose start the topic has dropped."""
+        """The lines that were waiting at that position, but for any whose start the topic has dropped."""
         if left and left[0] == replace(at, end=left[0].end):
             return left[1]
         lines = SplitLines(self._config)
@@ -191,7 +191,7 @@ class Topic:
         return at
 
     def _checked(self, known: dict[int, Progress], extent: Extent) -> dict[int, Progress]:
-        """The same, but for partitions that have been made again or cut back since."""
+        """The positions, less those of partitions that have been made again or cut back since."""
         # Comparing fetches a batch again, so an idle partition is compared only once.
         doubtful = {
             number: progress.last_offset

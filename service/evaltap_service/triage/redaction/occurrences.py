@@ -21,11 +21,14 @@ class Occurrences:
                 self._lengths_by_start[start[0].casefold()].add(len(value))
 
     def spans(self, text: str) -> Iterator[tuple[int, int]]:
-        for piece in _PIECE.finditer(text) if self._values else ():
-            for length in self._lengths_by_start.get(piece[0].casefold(), ()):
-                start, end = piece.start(), piece.start() + length
-                found = text[start:end]
-                if len(found) == length and found.casefold() in self._values:
-                    after = text[end : end + 1]
-                    if not (after.isdecimal() if found[-1].isdecimal() else _LETTER.match(after)):
-                        yield start, end
+        if self._values:
+            for piece in _PIECE.finditer(text):
+                for length in self._lengths_by_start.get(piece[0].casefold(), ()):
+                    start, end = piece.start(), piece.start() + length
+                    found = text[start:end]
+                    if len(found) == length and found.casefold() in self._values:
+                        after = text[end : end + 1]
+                        if not (
+                            after.isdecimal() if found[-1].isdecimal() else _LETTER.match(after)
+                        ):
+                            yield start, end

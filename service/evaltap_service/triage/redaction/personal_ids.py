@@ -30,7 +30,7 @@ _SHORTEST_ALONE = 5
 
 class PrefixedId(NamedTuple):
     prefix: str
-    """It says what kind of thing this is, which the agent may need, and nothing of whose."""
+    """The prefix says what kind of thing the id is of, which the agent may need, and nothing of whose."""
     number: str
 
 

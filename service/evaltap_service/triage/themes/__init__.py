@@ -1,1 +1,1 @@
-"""x"""
+"""Group failures into themes, by their reasons and conversations."""

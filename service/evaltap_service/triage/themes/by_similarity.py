@@ -1,4 +1,4 @@
-"""Group free text by how alike it is.
+"""Group failures whose reasons are free text, by how alike they are.
 
 New reasons are clustered together with some members of each existing theme, and a cluster takes
 the theme of those in it. So a theme keeps its identity for as long as it has members.

@@ -1,4 +1,4 @@
-"""What both ways of grouping are given, and what they give back."""
+"""The groups of failures that both ways of grouping give back, and the themes that they start from."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -12,7 +12,7 @@ class Anchor(NamedTuple):
     member: Member
     failures: int
     outdated: bool
-    """It was signed by other rules, so its theme may hold several kinds."""
+    """The anchor was signed by other rules, so its theme may hold several kinds."""
 
 
 @dataclass

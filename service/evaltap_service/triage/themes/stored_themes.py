@@ -1,4 +1,4 @@
-"""Put failures into themes."""
+"""The SQL of grouping: read the failures that have no theme, and save the themes that they get."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator

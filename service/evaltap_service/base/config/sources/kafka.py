@@ -37,16 +37,16 @@ class HttpService(BaseModel):
     ssl_certfile: str | None = None
     """Our certificate, if it asks for one."""
     ssl_keyfile: str | None = None
-    """That certificate's key, unless it is in the same file."""
+    """The client certificate's key, unless it is in the same file."""
 
 
 class SchemaRegistry(HttpService):
     url: _Url
-    """Of a registry with Confluent's API. Avro values need it; JSON values do not."""
+    """The address of a registry with Confluent's API. Avro values need it; JSON values do not."""
     username: str | None = None
     """For basic authentication; on Confluent Cloud, the API key."""
     password: str | None = Field(default=None, repr=False)
-    """That user's password, or the API secret."""
+    """The user's password, or the API secret."""
     token: str | None = Field(default=None, repr=False)
     """A bearer token, in place of a user and password."""
 
@@ -63,7 +63,7 @@ class OAuth(HttpService):
     client_id: str
     """The client that asks for them."""
     client_secret: str = Field(repr=False)
-    """That client's secret."""
+    """The OAuth client's secret."""
     scope: str | None = None
     """The scopes to ask for, with spaces between them."""
     audience: str | None = None

@@ -26,7 +26,8 @@ class OutcomeKeys(BaseModel):
     @field_validator("fields", check_fields=False)
     @classmethod
     def _known_fields(cls, fields: dict[str, str]) -> dict[str, str]:
-        for name in fields.keys() - set(OUTCOME_FIELDS):
+        name = min(fields.keys() - set(OUTCOME_FIELDS), default=None)
+        if name is not None:
             raise ValueError(
                 f"`{name}` is not a field of an outcome; {suggest(name, OUTCOME_FIELDS)}"
             )
@@ -34,7 +35,8 @@ class OutcomeKeys(BaseModel):
 
     @model_validator(mode="after")
     def _has_no_key_for_exchanges(self) -> Self:
-        for key in sorted(self.model_fields_set & _ONLY_FOR_EXCHANGES):
+        key = min(self.model_fields_set & _ONLY_FOR_EXCHANGES, default=None)
+        if key is not None:
             raise ValueError(f"`{key}` means nothing to a source of outcomes; remove it")
         return self
 

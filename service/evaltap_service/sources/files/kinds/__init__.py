@@ -1,1 +1,1 @@
-"""One module for each kind of file. `file_formats.KINDS` lists them."""
+"""One module for each kind of file. `registry` lists them."""

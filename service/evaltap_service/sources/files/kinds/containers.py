@@ -80,8 +80,9 @@ def join_piece(entry: FileEntry, envelope: Envelope, begun: dict[str, OutputLine
 
 def _remainder(file: LogFile, stream: str, output: OutputLine, latest: datetime) -> FileEntry:
     """A line that the file does not end."""
-    for piece in continuation(file.path, stream, latest) if file.path else ():
-        output.add(piece)
+    if file.path:
+        for piece in continuation(file.path, stream, latest):
+            output.add(piece)
     # If the file has grown meanwhile, pieces lie between those that were joined.
     is_whole = output.is_object() and not file.stream.peek()
     return FileEntry(

@@ -74,7 +74,9 @@ def test_it_improves_a_prompt_that_is_read_at_import(team, model):
 def test_it_refuses_a_prompt_that_has_learnt_the_cases(team, model):
     proposing(model, f"{PROMPT}Take care over: About bills, About refunds.")
     result = optimized(team, code=1)
-    assert (result["verdict"], result["prompt"], result["diff"]) == ("overfitting", None, None)
+    assert result["verdict"] == "overfitting"
+    assert result["prompt"] is None
+    assert result["diff"] is None
     assert result["before"] == {"dev": pytest.approx(1 / 3), "holdout": 0}
     assert result["after"] == {"dev": 1, "holdout": 0}
 

@@ -42,11 +42,9 @@ def improved(team, *proposals, flags=(), code=1):
 
 def test_it_stops_as_satisfactory_with_a_commit_for_each_gain(team):
     outcome, rounds = improved(team, replies(first="kind"), replies("kind"), code=0)
-    assert (outcome["stop"], rounds, outcome["overfitting"]) == (
-        "satisfactory",
-        ["gain"] * 2,
-        False,
-    )
+    assert outcome["stop"] == "satisfactory"
+    assert rounds == ["gain"] * 2
+    assert outcome["overfitting"] is False
     assert git(team.folder, "rev-list", "--count", f"main..{outcome['branch']}") == "2\n"
     assert git(team.folder, "diff", "--name-only", "main", outcome["branch"]) == "replies.json\n"
 
@@ -61,7 +59,9 @@ def test_a_regression_goes_back_to_the_best_state(team, harm):
 
 def test_a_plateau_keeps_nothing(team):
     outcome, rounds = improved(team, "true", "echo '# tidy' >> agent.py")
-    assert (outcome["stop"], rounds, outcome["branch"]) == ("plateau", ["no gain"] * 2, None)
+    assert outcome["stop"] == "plateau"
+    assert rounds == ["no gain"] * 2
+    assert outcome["branch"] is None
     assert git(team.folder, "branch") == "* main\n"
 
 

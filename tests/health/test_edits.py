@@ -31,7 +31,9 @@ def test_an_alarm_outlives_an_edit(alarmed):
     (message,) = edits(alarmed.json("status"))
     assert "alarm was still firing" in message
     swept = alarmed.json("sweep")
-    assert (state(swept), counts(swept), edits(swept)) == ("alarm", (338, 50, 0, 0), [])
+    assert state(swept) == "alarm"
+    assert counts(swept) == (338, 50, 0, 0)
+    assert edits(swept) == []
     assert swept["exchanges"] == 388
     assert "backfilled" not in alarmed.run("sweep").stderr
 

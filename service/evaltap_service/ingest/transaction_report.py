@@ -1,4 +1,4 @@
-"""What becomes of the records and the conversations of one transaction."""
+"""What became of the records and the conversations of one transaction of the pipeline."""
 
 import math
 from collections import Counter
@@ -19,7 +19,7 @@ def describe_examples(conversations: int) -> str:
 
 
 @dataclass
-class Accounted:
+class TransactionReport:
     outcomes: Counter[str] = field(default_factory=Counter)
     graded: list[GradedExchange] = field(default_factory=list)
     """The exchanges of each conversation lie together."""
@@ -29,9 +29,9 @@ class Accounted:
     """How many conversations open with turns that were taken for examples."""
     passed_over: list[Result] = field(default_factory=list)
     were_rejected: list[bool] = field(default_factory=list)
-    """Of each record in order, but for those that were filtered."""
+    """A flag for each record in order, but for the filtered ones."""
     ambiguities: list[str] = field(default_factory=list)
-    """Likewise, with an empty text for a record that had none."""
+    """What was ambiguous in each of the same records, or an empty text."""
     dropped: Counter[str] = field(default_factory=Counter)
     """Optional values that could not be read."""
     formats: Counter[str] = field(default_factory=Counter)

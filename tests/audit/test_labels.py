@@ -109,7 +109,10 @@ def test_a_sample_goes_through_a_spreadsheet_and_back(graded):
         [row | {"label": "" if row["exchange_id"] == "1" else "Pass "} for row in rows]
     )
     first, second = bring(graded, filled), bring(graded, filled)
-    assert (first["added"], first["blank"], second["added"], second["unchanged"]) == (3, 1, 0, 3)
+    assert first["added"] == 3
+    assert first["blank"] == 1
+    assert second["added"] == 0
+    assert second["unchanged"] == 3
     assert findings(graded)["labels_in_period"] == 3
 
     graded.run("audit", "--out", "out.csv")

@@ -201,6 +201,8 @@ def test_every_record_counts_once_across_sweeps_kills_and_rotations(
             compress(older)
     replies = lane.sweep()
     assert sorted(int(reply.split()[0]) for reply in replies) == list(range(24))
-    assert (lane.rejected, lane.lost, lane.problems) == ([], 0, [])
+    assert lane.rejected == []
+    assert lane.lost == 0
+    assert lane.problems == []
     (backfill := Lane(team.folder, f"logs/{name}*", live=lane)).sweep()
     assert sorted(r.place for r in backfill.records) == sorted(r.place for r in lane.records)

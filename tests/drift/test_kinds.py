@@ -82,11 +82,9 @@ def test_an_incident_that_comes_back_the_next_day_is_another_alarm(team):
 def test_a_small_slice_raises_one_alarm_that_names_it_and_stays_open(team):
     team.configure(LOGS | {"labels": ["language"]})
     (alarm,) = alarms(team, traffic(0, 3), traffic(3, 4, small_slice_falls))
-    assert (alarm["kind"], alarm["slice"]["label"], alarm["slice"]["value"]) == (
-        "slice",
-        "language",
-        "pt",
-    )
+    assert alarm["kind"] == "slice"
+    assert alarm["slice"]["label"] == "language"
+    assert alarm["slice"]["value"] == "pt"
     assert (day_of(alarm["fired_at"]) - 3) * 24 * 5 < 50
     (later,) = alarms(team, traffic(4, 9, small_slice_falls))
     assert (later["fired_at"], later["state"]) == (alarm["fired_at"], "firing")

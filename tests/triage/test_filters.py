@@ -44,3 +44,13 @@ def test_each_filter_narrows_the_themes_and_the_candidates(team, database):
             assert candidates(theme=brief, source="logs", limit=1) == (["long"], 2)
             served.post(f"/api/themes/{brief}/dismiss")
             assert (candidates(), candidates(theme=brief)) == ((["both", "old"], 2), ([], 0))
+
+
+@pytest.mark.usefixtures("on_each_database")
+def test_a_dismissal_by_label_leaves_the_same_word_in_another_letter_case(team):
+    team.log([chat(model, "rude", labels={"model": model}) for model in ("pro", "Pro")])
+    team.run("sweep")
+    (theme,) = team.json("themes")["themes"]
+    with team.serving() as served:
+        served.post(f"/api/themes/{theme['id']}/dismiss", params={"label": "model=pro"})
+    assert [each["exchange_id"] for each in team.json("candidates")["candidates"]] == ["Pro"]

@@ -1,6 +1,7 @@
 """Each kind of problem is brought about, seen wherever people look, and seen to end."""
 
 import gzip
+import html
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -276,9 +277,9 @@ def test_a_problem_shows_on_every_face_until_its_cause_is_gone(team, request, na
     found, (problem,), overview = faces(team, story.gate_exits)
     assert found == {face: {story.kind} for face in found}
     assert problem["metric"] == story.metric and story.says in problem["message"]
-    assert (
-        story.kind == "sink_failing" or "⚠" in overview or "Nothing has been graded yet" in overview
-    )
+    if story.kind != "sink_failing" and "Nothing has been graded yet" not in overview:
+        marks_on_rates = re.findall(r'aria-label="problem" title="([^"]*)"', overview)
+        assert any(KINDS[story.kind].title in html.unescape(mark) for mark in marks_on_rates)
 
     story.cure(world)
     team.run("sweep")

@@ -48,11 +48,9 @@ def test_an_alarm_explains_itself_holds_its_baseline_and_resolves(team):
 
     assert 69 <= hour(alarm["began_at"]) < hour(alarm["fired_at"]) <= 75
     assert (alarm["rate_before"], alarm["rate_after"]) == pytest.approx((0.95, 0.8), abs=0.015)
-    assert (alarm["slice"]["value"], alarm["slice"]["how"], alarm["resolved_at"]) == (
-        "b",
-        "worse",
-        None,
-    )
+    assert alarm["slice"]["value"] == "b"
+    assert alarm["slice"]["how"] == "worse"
+    assert alarm["resolved_at"] is None
     with team.serving() as served:
         assert served.value("drift_alarm") == 1
         assert served.value("baseline_pass_rate") == alarm["rate_before"]

@@ -1,4 +1,4 @@
-"""All that is done about outcomes, for `sweep` and `serve` alike."""
+"""Keep outcomes up to date: read their sources, join them, and fetch rated conversations' text."""
 
 from evaltap_service.base.errors import Unavailable
 from evaltap_service.ingest.monitor import Monitor
@@ -7,7 +7,7 @@ from evaltap_service.outcomes.outcome_reader import OutcomeReader
 from evaltap_service.outcomes.text_recovery import reread
 
 
-class Outcomes:
+class OutcomeUpkeep:
     def __init__(self, monitor: Monitor, *, patiently: bool = False) -> None:
         """`patiently` spaces out the rereading of sources, for a service that will come back."""
         self._monitor, self._patiently, project = monitor, patiently, monitor.project

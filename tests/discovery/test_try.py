@@ -17,7 +17,9 @@ def test_it_shows_the_rate_the_changes_and_the_outcomes_and_stores_nothing(team)
         "5": ("fail", "pass", "it said rude 5"),
     }
     thumbs = tried["outcomes"]["thumbs"]
-    assert (tried["pass_rate"], thumbs["precision"], thumbs["recall"]) == (0.8, 1, 1)
+    assert tried["pass_rate"] == 0.8
+    assert thumbs["precision"] == 1
+    assert thumbs["recall"] == 1
     assert "2 of 10 stored verdicts changed" in team.run("try", "polite").stdout
     assert before == (
         team.sql("SELECT * FROM metric_versions"),
