@@ -9,7 +9,7 @@ def test_a_scrape_follows_a_verdict_to_another_slice_though_no_total_changes(tea
     record = chat(1, "rude", timestamp=ago(hours=5), before="old", after="new")
 
     def label_by(field):
-        team.configure(LOGS | {"fields": {"labels.model": field}, "slice_by": ["model"]})
+        team.configure(LOGS | {"fields": {"labels.model": field}})
 
     label_by("before")
     team.log([record])
