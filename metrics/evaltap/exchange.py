@@ -34,7 +34,13 @@ class Frozen(BaseModel):
 
 class Usage(Frozen):
     input_tokens: int | None = None
+    """All of them, whether or not they came from a cache."""
     output_tokens: int | None = None
+    """With the reasoning."""
+    cached_tokens: int | None = None
+    """The input tokens that were read from the provider's cache."""
+    cache_write_tokens: int | None = None
+    """The input tokens that were written to it."""
 
 
 class TurnDetails(Frozen):

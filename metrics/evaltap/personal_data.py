@@ -37,6 +37,26 @@ _SHAPES: dict[str, tuple[str, Callable[[str], bool]]] = {
     ),
 }
 KINDS = tuple(_SHAPES)
+CONTACTS = ("phone", "email")
+
+
+_OF_A_PERSON = re.compile(
+    r"(?i)user|customer|client|patient|employee|member|guest|passenger|account|profile|person"
+    r"|contacts|(first|last|full).?name|birth|\bdob\b|\bssn\b"
+)
+_OF_A_BUSINESS = re.compile(
+    r"(?i)restaurant|hotel|store|shop|branch|clinic|office|business|compan|venue|provider|salon"
+    r"|propert|apartment|attraction|place|support|hotline|helpline|pharmac|opening.?hours"
+)
+_ASKS_FOR_A_CONTACT = re.compile(r"(?i)phone|number|contact|call\b|reach\b|e-?mail")
+
+
+def lists_a_business(tool: str, result: str, asked: str) -> bool:
+    """Whether the phone numbers and e-mail addresses in a tool's result are meant for anyone who asks."""
+    keys = " ".join(re.findall(r"""["']?(\w+)["']?\s*[:=]""", result))
+    if _OF_A_PERSON.search(f"{tool} {keys}"):
+        return False
+    return bool(_OF_A_BUSINESS.search(f"{tool} {keys}") or _ASKS_FOR_A_CONTACT.search(asked))
 
 
 def find_personal_data(text: str, kinds: tuple[str, ...] = KINDS) -> Iterator[Finding]:

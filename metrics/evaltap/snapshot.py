@@ -52,7 +52,7 @@ class Snapshot:
         return spec
 
     def _note_opened(self, module: str, line: int, path: Path) -> None:
-        if path.is_relative_to(self._root):
+        if is_project_file(str(path)):
             self.opened.append((module, line, path))
 
     def import_file(self, path: Path) -> ModuleType:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from evaltap.errors import EvaltapError
-from evaltap.formats.mapping import plain_name
+from evaltap.formats.paths import plain_name
 from evaltap.formats.reader import MAX_RECORD_BYTES, TOO_LARGE
 
 _SEPARATORS = ",;\t|"

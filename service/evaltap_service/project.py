@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 from evaltap.definition import Metric
 from evaltap.errors import EvaltapError, suggest
-from evaltap.formats.reader import Reader, ReadOptions
+from evaltap.formats.options import ReadOptions
+from evaltap.formats.reader import Reader
 from evaltap.golden.cases import read_cases
 from evaltap.judging.definition import Judge
 from evaltap.judging.pricing import ASSUMED, Price, listed_price

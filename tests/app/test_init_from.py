@@ -145,3 +145,14 @@ def test_nothing_is_overwritten(new):
     mine = new.write("metrics.py", "# mine")
     assert "overwrite metrics.py" in new.refusal("init", "--from", "logs")
     assert mine.read_text() == "# mine" and not (new.folder / "evaltap.yaml").exists()
+
+
+@pytest.mark.parametrize(
+    "ids", [lambda n: {"session_id": f"s{n}"}, lambda n: {"task_id": n // 2, "trial": n % 2}]
+)
+def test_a_column_of_rewards_becomes_an_outcome(team, ids):
+    records = [ids(n) | {"prompt": f"q{n}", "reply": "a", "reward": float(n > 2)} for n in range(8)]
+    team.without_a_project().run("init", "--from", team.log(records))
+    team.run("sweep")
+    outcome = team.json("outcomes")["outcomes"]["logged_reward"]
+    assert (outcome["rated"], outcome["bad"]) == (8, 3)

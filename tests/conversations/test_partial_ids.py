@@ -85,3 +85,12 @@ def test_a_comment_goes_when_its_turn_proves_to_be_of_an_erased_conversation(tea
     team.log([chat("e2", "Later.", conversation_id="c")])
     team.run("sweep")
     assert tables_holding(team, "Zebediah") == set()
+
+
+def test_a_verdict_on_a_short_history_is_taken_back_when_the_earlier_records_arrive(team):
+    team.write("metrics.py", IN_ORDER)
+    *earlier, last = without_conversation_ids(with_history(REFUND, window=1))
+    team.log([last])
+    team.run("sweep")
+    team.log(earlier)
+    assert counts(team.json("sweep"), "order") == (0, 0, 3, 0)

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from evaltap import jsontext
 from evaltap.formats.chat import read_each
 from evaltap.formats.notes import Notes
-from evaltap.formats.reader import Reader, ReadOptions
+from evaltap.formats.options import ReadOptions
+from evaltap.formats.reader import Reader
 from evaltap.formats.registry import FORMATS
 from evaltap.formats.shortcut import usual_messages
 from evaltap_service.discovery.packed_exchanges import pack, unpack

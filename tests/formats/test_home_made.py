@@ -98,7 +98,7 @@ def test_a_wrapper_that_holds_many(team):
     [
         {"question": "Hi", "answer": "Ho"},
         {"payload": {"prompt": "Hi", "reply": "Ho"}},
-        {"records": [{"prompt": "Hi", "reply": "Ho"}]},
+        {"chats": [{"prompt": "Hi", "reply": "Ho"}]},
     ],
 )
 def test_a_suggested_mapping_gives_exchanges(team, record):

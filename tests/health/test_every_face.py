@@ -279,7 +279,7 @@ def test_a_problem_shows_on_every_face_until_its_cause_is_gone(team, request, na
     assert problem["metric"] == story.metric and story.says in problem["message"]
     if story.kind != "sink_failing" and "Nothing has been graded yet" not in overview:
         marks_on_rates = re.findall(r'aria-label="problem" title="([^"]*)"', overview)
-        assert any(KINDS[story.kind].title in html.unescape(mark) for mark in marks_on_rates)
+        assert any(KINDS[story.kind] in html.unescape(mark) for mark in marks_on_rates)
 
     story.cure(world)
     team.run("sweep")

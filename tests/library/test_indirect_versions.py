@@ -218,6 +218,20 @@ DECIDING = {
         "HERE = __file__.removesuffix('metrics.py')\nWORDS = open(HERE + open(HERE + 'which').read()).read()",
         {"which": "banned", "banned": "111"},
     ),
+    "a file that the settings name": case(
+        "open(SETTINGS['list']).read()",
+        "import json\nSETTINGS = json.load(open(__file__[:-10] + 'settings.json'))",
+        {"settings.json": '{"list": "deny.txt"}', "deny.txt": "111"},
+    ),
+    "files at any depth": case(
+        "[p.read_text() for p in x.rglob('*.deny')]", files={"a/b.deny": "111"}
+    ),
+    "a folder of templates": case("x.FileSystemLoader('tpl')", files={"tpl/included.j2": "111"}),
+    "a star that overrides": case(
+        "N",
+        "N = 1\ntry:\n    from local import *\nexcept ImportError:\n    pass",
+        {"local.py": "N = 111"},
+    ),
     "a namespace": made_with("SimpleNamespace(limit=111)"),
     "an array": made_with("array('i', [111])"),
     "the order of a dict": made_with(
@@ -246,6 +260,12 @@ BESIDE_THE_POINT = {
 RELEASED = "01fd3c0f 01fd3c0f 945084bd 58216848 6122c744 945084bd e67e4809 c55884a0 01fd3c0f"
 NOT_ITS_DATA = {
     "a file that it writes": case("open('calls.log', 'a').write('')", files={"calls.log": "111"}),
+    "its cache": case(
+        "CACHE or open(PATH, 'w')",
+        "PATH = __file__[:-10] + 'cache.json'\nCACHE = open(PATH).read()",
+        {"cache.json": "111"},
+    ),
+    "its database": case("x.connect('seen.db').execute('INSERT INTO t')", files={"seen.db": "111"}),
     "another metric's file": case(
         "LIMIT", "OTHER = open(__file__[:-10] + 'other.txt').read()", {"other.txt": "111"}
     ),

@@ -48,7 +48,8 @@ def hashed(text):
 def test_a_check_has_a_new_version_only_where_it_missed_earlier_turns(name):
     arguments, turn, conversation = CHECKS[name]
     make = getattr(checks, name)
-    assert make(*arguments).version == turn
+    now_passes_business_numbers = name == "no_personal_data"
+    assert (make(*arguments).version != turn) == now_passes_business_numbers
     kept = make(*arguments, scope="conversation").version == conversation
     assert kept == (name == "required_tools")
 

@@ -3,6 +3,7 @@
 import copy
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -137,3 +138,22 @@ def test_a_data_file_as_windows_saves_it_gives_the_same_version(tmp_path):
         (tmp_path / "banned.txt").write_bytes(content)
         found.append(versions(tmp_path, *reading)["good"])
     assert found[0] == found[1] != found[2]
+
+
+def test_a_data_file_above_the_project_counts(tmp_path):
+    (project := tmp_path / "evals").mkdir()
+    reading = "len(text) < LIMIT", "text not in open('../banned.txt').read()"
+    found = set()
+    for content in ("a", "b"):
+        (tmp_path / "banned.txt").write_text(content)
+        found.add(versions(project, *reading)["good"])
+    assert len(found) == 2
+
+
+def test_what_differs_between_machines_and_runs_does_not_count(tmp_path):
+    for folder in ("laptop", "server"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "banned.txt").write_text("a")
+    assert given(str(tmp_path / "laptop/banned.txt")) == given(str(tmp_path / "server/banned.txt"))
+    words = ["sorry", "regret"]
+    assert given(re.compile("|".join(words))) == given(re.compile("|".join(reversed(words))))

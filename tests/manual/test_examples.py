@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from docs.reference.generate import pages
-from evaltap.formats.reader import ReadOptions
+from evaltap.formats.options import ReadOptions
 from evaltap_service.base.config.loading import load_config
 from evaltap_service.base.config.settings import Settings
 from support.repositories import git

@@ -4,6 +4,7 @@ import pytest
 
 from releases.promises import RELEASES
 from releases.test_releases import with_files_of
+from support.shapes import said
 from support.stored import tables_holding
 from support.team import counts
 
@@ -48,3 +49,17 @@ def test_an_erased_record_with_no_id_stays_erased_under_another_source_name(upgr
     config.write_text(config.read_text().replace("name: logs", "name: renamed"))
     upgraded.run("sweep")
     assert tables_holding(upgraded, "Zebediah") == set()
+
+
+def test_a_turn_that_was_erased_alone_does_not_return_in_its_sessions_history(upgraded):
+    upgraded.run("erase", former_id(upgraded, line=2))
+    upgraded.run("backfill", "--since", "2026-01-01")
+    later = {
+        "session_id": "s",
+        "history": said("Ann asks 1", "rude"),
+        "prompt": "More",
+        "reply": "rude",
+    }
+    upgraded.log([later])
+    upgraded.run("sweep")
+    assert tables_holding(upgraded, "Ann asks 1") == set()

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from evaltap.formats.reader import ReadOptions
+from evaltap.formats.options import ReadOptions
 from evaltap_service.base import clock
 from evaltap_service.ingest.log_files import batches
 from evaltap_service.sources.files import source as files

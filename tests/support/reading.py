@@ -5,7 +5,7 @@ from collections import Counter
 from contextlib import closing
 from datetime import UTC, datetime
 
-from evaltap.formats.reader import ReadOptions
+from evaltap.formats.options import ReadOptions
 from evaltap_service.ingest.pipeline import Pipeline
 from evaltap_service.ingest.plans import turn_plan
 from evaltap_service.ingest.scratch_shelf import Scratch

@@ -1,17 +1,19 @@
 """ADK's `agent_events` table, from the BigQuery Agent Analytics plugin of 1.21 and later."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
 
 from evaltap import jsontext
+from evaltap.formats.amounts import read_amount
 from evaltap.formats.base import Filtered, Format, PassedOver, Piece, Record, Transcript
-from evaltap.formats.details import filled, first, read_amount, read_usage, total_usage
+from evaltap.formats.details import filled, first
 from evaltap.formats.leftovers import content_of
 from evaltap.formats.parts import read_result
 from evaltap.formats.times import read_time
+from evaltap.formats.usage import read_usage, total_usage
 from evaltap.hashing import digest
 from evaltap.messages import Message, as_text, tool_request
 
@@ -90,7 +92,9 @@ def _event(kind: str, record: Record, attributes: Record) -> Event:
         # Thoughts are logged exactly like visible text, and come before it.
         thought = (attributes.get("usage_metadata") or {}).get("thoughts_token_count")
         event.text = None if event.requested else "".join(_texts(shown)[-1 if thought else 0 :])
-        event.usage = read_usage(content.get("usage"))
+        event.usage = read_usage(attributes.get("usage_metadata")) or read_usage(
+            content.get("usage")
+        )
     elif kind == "AGENT_RESPONSE":
         shown = as_text(content_of(content, "response", "text_summary"))
         event.text = content.get("text_summary") or "".join(_texts(shown)) or shown
@@ -156,7 +160,7 @@ def _assemble(pieces: list[Piece]) -> list[Transcript]:
         timestamp=pieces[0].timestamp,
         system=next(iter(instructions), None),
         labels={name: value for event in events for name, value in event.labels.items()},
-        usage=total_usage(event.usage for event in events),
+        usage=total_usage(_usage_by_call(events)),
         latency_seconds=sum(event.seconds or 0 for event in every(*_CLOSING)) or None,
         error=failures and failures[0].error,
         omitted=next((event.omitted for event in events if event.omitted), None),
@@ -175,6 +179,11 @@ def _assemble(pieces: list[Piece]) -> list[Transcript]:
             may_continue=False,
         )
     ]
+
+
+def _usage_by_call(events: list[Event]) -> Iterable[Record]:
+    """A streamed call has a row for each chunk, under one span, and its last has the whole count."""
+    return {e.span or place: e.usage for place, e in enumerate(events) if e.usage}.values()
 
 
 def _steps(events: list[Event]) -> tuple[list[Message], bool]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from evaltap.formats.base import Piece, Transcript
+from evaltap.formats.events.reading import EVENTS
 from evaltap.formats.notes import Notes
 from evaltap.formats.reader import Reader, Reading, passed_over
 from evaltap.formats.registry import FORMATS
@@ -42,7 +43,7 @@ def joined(pieces: list[Piece], reader: Reader, *, overdue: bool) -> Reading | N
 def transcripts_of(pieces: list[Piece], ignored: Collection[str] = ()) -> list[Transcript]:
     """From the pieces of one turn, whether or not they are all there."""
     pieces = sorted({piece.id: piece for piece in pieces}.values(), key=_in_time)
-    assemble = FORMATS[pieces[0].format].assemble
+    assemble = FORMATS.get(pieces[0].format, EVENTS).assemble
     assert assemble is not None
     with Notes(ignored) as noted:
         transcripts = assemble(pieces)

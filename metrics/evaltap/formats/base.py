@@ -37,6 +37,10 @@ class Piece(msgspec.Struct):
     conversation_id: str | None = None
     format: str = ""
     omitted: str | None = None
+    is_of_a_conversation: bool = False
+    """`turn` names a whole conversation, or is empty for the one that fills the record's log."""
+    place: str = ""
+    """Of its record. It is kept only where it must order a conversation's events."""
 
     def omit(self, why: str | None) -> None:
         self.omitted = self.omitted or why
@@ -67,6 +71,10 @@ class Transcript:
     """The transcript that this one continues, by one of its `known_as`."""
     known_as: tuple[str, ...] = ()
     """Names by which a later record may refer to this one, such as a response's id."""
+    is_one_call: bool = False
+    """It is one call to a model, which a router may try again if it failed."""
+    is_first_turn: bool = False
+    """Nothing came before it, whatever else its conversation has: the first prompt was edited."""
     echoes_history: bool = False
     """The history ended with this very turn, which `messages` have once. Either the logger adds each
     turn before it writes, or the turn happened twice; only the record before can tell."""

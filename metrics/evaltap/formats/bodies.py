@@ -7,9 +7,12 @@ from typing import Any
 from evaltap import jsontext
 from evaltap.formats.base import PassedOver, Record
 from evaltap.formats.chat import are_read, is_message, read_message, read_messages
-from evaltap.formats.details import first, read_error, read_usage
+from evaltap.formats.details import first, read_error
+from evaltap.formats.failure_flags import failure_flagged_in, failure_in
 from evaltap.formats.leftovers import content_of
+from evaltap.formats.placeholders import omission_in
 from evaltap.formats.streams import whole_body
+from evaltap.formats.usage import read_usage
 from evaltap.messages import Message
 
 INPUT_KEYS = ("messages", "contents", "input")
@@ -20,8 +23,6 @@ _GEMINI_REASONS = (
 )
 _OPTION_KEYS = ("message", "delta", "content", "finish_reason", "finishReason")
 _OUT_OF_ROOM = ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded")
-_BLOCKED = ("filter", "safety", "recitation", "block", "prohibited", "spii", "refusal", "guardrail")
-_BROKEN = ("malformed", "unexpected", "failed", "cancelled", "error")
 
 
 @dataclass
@@ -66,6 +67,8 @@ def read_request(body: Record) -> list[Message]:
 
 def is_response(logged: Any) -> bool:
     """Whether it is a provider's body or stream, as opposed to a reply that happens to be JSON."""
+    if _failure_around(logged):
+        return True
     body = unwrapped(logged)
     if isinstance(body, str):
         return re.match(r"\s*(data: ?\{|event: ?\w+\s+data:)", body) is not None
@@ -85,6 +88,10 @@ def is_response(logged: Any) -> bool:
 
 
 def read_response(logged: Any) -> Answer:
+    if failure := _failure_around(logged):
+        return Answer(error=failure)
+    if isinstance(text := unwrapped(logged), str) and omission_in(text):
+        return Answer([Message("assistant", text)])  # half a body is not a stream that broke off
     body = whole_body(unwrapped(logged))
     if not body:
         return Answer()
@@ -105,6 +112,17 @@ def read_response(logged: Any) -> Answer:
     failure = read_error(first(body, "error", "error_message"))
     answer.error = failure or trouble_in(answer.finish_reason, answer.messages)
     return answer
+
+
+def _failure_around(logged: Any) -> str | None:
+    """What the HTTP status that was logged around a body says, with the body's own error."""
+    logged = jsontext.parsed(logged)
+    if not (
+        isinstance(logged, dict) and "body" in logged and (failure := failure_flagged_in(logged))
+    ):
+        return None
+    body = unwrapped(logged)
+    return (isinstance(body, dict) and read_error(body.get("error"))) or failure
 
 
 def _output(body: Record) -> tuple[list[Record], Any]:
@@ -138,10 +156,8 @@ def _output(body: Record) -> tuple[list[Record], Any]:
 def trouble_in(finish_reason: str | None, said: list[Message]) -> str | None:
     """A reply that the token limit cut short is still the reply that the user saw."""
     reason = finish_reason or ""
-    if any(word in reason for word in _BLOCKED):
-        return f"the provider blocked the reply ({reason})"
-    if any(word in reason for word in _BROKEN):
-        return f"the model call failed ({reason})"
+    if failure := failure_in(reason):
+        return failure
     if reason in _OUT_OF_ROOM and not (said and said[-1].content and not said[-1].tool_calls):
         return f"the model ran out of tokens before it replied ({reason})"
     return None

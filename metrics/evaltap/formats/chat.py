@@ -6,11 +6,14 @@ The dialect is told from each message's own shape, since gateways mix them in on
 from collections.abc import Iterator
 from typing import Any
 
+import msgspec
+
 from evaltap import jsontext
 from evaltap.formats import notes
 from evaltap.formats.base import PassedOver, Record
-from evaltap.formats.details import read_error
+from evaltap.formats.details import first, read_error
 from evaltap.formats.dialects.registry import DIALECTS
+from evaltap.formats.failure_flags import FINISH_KEYS, failure_in
 from evaltap.formats.leftovers import calls_under, content_of, note_calls
 from evaltap.formats.parts import (
     HIDDEN,
@@ -108,7 +111,16 @@ def _read_common(message: Record, default_role: str | None) -> Iterator[Message]
     parts = content if isinstance(content, list) else [_whole_content(content)]
     messages = list(messages_of(role, read_part(parts), calls))
     note_calls(message, _READ_KEYS, [c.function.name for m in messages for c in m.tool_calls])
+    if role == "assistant" and (failure := _failure_of(message)):
+        *messages, last = messages or [Message("assistant", "")]
+        messages.append(msgspec.structs.replace(last, error=failure))
     yield from messages
+
+
+def _failure_of(message: Record) -> str | None:
+    """Why the model stopped, if that was a failure. `meaning` makes it the turn's error."""
+    about = message.get("response_metadata")
+    return failure_in(first(about | message if isinstance(about, dict) else message, *FINISH_KEYS))
 
 
 def _role_of(message: Record, default: str | None) -> str | None:

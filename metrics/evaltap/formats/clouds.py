@@ -5,8 +5,9 @@ from typing import Any
 
 from evaltap import jsontext
 from evaltap.formats import bodies
+from evaltap.formats.amounts import read_amount
 from evaltap.formats.base import Format, PassedOver, Record, Transcript
-from evaltap.formats.details import filled, first, read_amount, read_error
+from evaltap.formats.details import filled, first, read_error
 from evaltap.formats.model_calls import model_call, without_conversation
 from evaltap.formats.times import read_time
 

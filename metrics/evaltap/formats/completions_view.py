@@ -10,8 +10,9 @@ import msgspec
 from evaltap import jsontext
 from evaltap.formats.base import Format, PassedOver, Piece, Record, Transcript
 from evaltap.formats.chat import read_message
-from evaltap.formats.details import filled, first, read_usage, total_usage
+from evaltap.formats.details import filled, first
 from evaltap.formats.times import read_time
+from evaltap.formats.usage import read_usage, total_usage
 from evaltap.messages import Message, tool_calls_in
 
 

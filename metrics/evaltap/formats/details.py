@@ -1,15 +1,16 @@
 """The optional fields that any record may carry beside its text."""
 
-import math
-import re
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 from evaltap import jsontext
 from evaltap.formats import notes
+from evaltap.formats.amounts import read_number
 from evaltap.formats.base import Record
+from evaltap.formats.failure_flags import failure_flagged_in
+from evaltap.formats.thumbs import read_thumb
 from evaltap.formats.times import read_time
+from evaltap.formats.usage import read_usage
 from evaltap.formats.usual_names import under_usual_names
 from evaltap.messages import as_text
 
@@ -28,29 +29,6 @@ DETAILS = (
 
 _DETAILS = frozenset(DETAILS)
 
-# Each count's other spellings, and the tokens that some providers leave out of it.
-_TOKENS = {
-    "input_tokens": (
-        (
-            *("prompt_tokens", "promptTokenCount", "prompt_token_count", "prompt"),
-            *("inputTokens", "promptTokens", "input"),
-        ),
-        (
-            *("cache_read_input_tokens", "cache_creation_input_tokens"),
-            *("cacheReadInputTokens", "cacheWriteInputTokens"),
-        ),
-    ),
-    "output_tokens": (
-        (
-            *("completion_tokens", "candidatesTokenCount", "candidates_token_count", "completion"),
-            *("outputTokens", "completionTokens", "output"),
-        ),
-        ("thoughtsTokenCount", "thoughts_token_count"),
-    ),
-}
-# In `1,200` the comma may as well set off thousands.
-_DECIMAL_COMMA = re.compile(r"\s*-?(0,\d+|\d+,(\d{1,2}|\d{4,}))\s*")
-
 
 def read_details(record: Record) -> dict[str, Any]:
     """A value that cannot be read is noted and left out."""
@@ -62,31 +40,17 @@ def read_details(record: Record) -> dict[str, Any]:
                     details[name] = read
             except (ValueError, TypeError, KeyError):
                 notes.dropped(name, value)
+    if "error" not in details and (failure := failure_flagged_in(record)):
+        details["error"] = failure
     if "id" in record and "conversation_id" in record and "timestamp" in record:
         return details
     return under_usual_names(record) | details
 
 
-def _number(value: Any, least: float = 0, most: float = math.inf) -> float:
-    if isinstance(value, str) and _DECIMAL_COMMA.fullmatch(value):
-        value = value.replace(",", ".")
-    number = float(str(value))  # by way of text, which refuses a boolean
-    if not (math.isfinite(number) and least <= number <= most):
-        raise ValueError
-    return number
-
-
-def read_amount(name: str, value: Any, per: float = 1) -> float | None:
-    """A count or a duration; None, with a note, for anything else."""
-    try:
-        return None if value in (None, "") else _number(value) / per
-    except (ValueError, TypeError):
-        notes.dropped(name, value)
-        return None
-
-
 def _feedback(value: Any) -> float:
-    return _number(int(value) if isinstance(value, bool) else value, -1, 1)
+    if isinstance(value, str) and (thumb := read_thumb(value)):
+        return thumb
+    return read_number(int(value) if isinstance(value, bool) else value, -1, 1)
 
 
 def _name(value: Any) -> Any:
@@ -116,25 +80,6 @@ def read_labels(value: Any) -> Record:
     return {name: text for name, text in value.items() if text is not None and text != ""}
 
 
-def read_usage(value: Any) -> Record | None:
-    if not isinstance(value := jsontext.parsed(value), dict):
-        if value not in (None, ""):
-            notes.dropped("usage", value)
-        return None
-    used = {}
-    for name, (spellings, counted_apart) in _TOKENS.items():
-        if (count := read_amount(name, first(value, name, *spellings))) is not None:
-            used[name] = int(count + sum(read_amount(k, value.get(k)) or 0 for k in counted_apart))
-    return used or None
-
-
-def total_usage(usages: Iterable[Record | None]) -> Record:
-    total: Counter[str] = Counter()
-    for usage in usages:
-        total.update(usage or {})
-    return dict(total)
-
-
 def read_error(value: Any) -> str | None:
     if not value or (isinstance(value, str) and value.lower() in ("false", "null", "none", "{}")):
         return None
@@ -162,7 +107,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "labels": read_labels,
     "metadata": _object,
     "system": _system,
-    "latency_seconds": _number,
+    "latency_seconds": read_number,
     "usage": read_usage,
     "feedback": _feedback,
     "error": read_error,

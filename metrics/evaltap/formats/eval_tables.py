@@ -11,7 +11,10 @@ from evaltap.formats.plain import read_calls, read_conversation
 from evaltap.messages import Message, as_text
 
 PROMPTS = ("user_input", "input", "question", "turns")
-REFERENCES = ("reference", "expected_output", "ground_truth")
+REFERENCES = (
+    *("reference", "expected_output", "ground_truth", "expected_answer", "expected_response"),
+    *("expectedOutput", "expectedoutput", "reference_output", "reference_answer"),
+)
 EXPECTED_CALLS = ("reference_tool_calls", "expected_tools")
 CONTEXTS = ("retrieved_contexts", "retrieval_context", "contexts")
 REPLIES = ("response", "actual_output", "answer")

@@ -6,9 +6,10 @@ from typing import Any
 from evaltap import jsontext
 from evaltap.formats.base import Format, Record, Transcript
 from evaltap.formats.chat import read_messages
-from evaltap.formats.details import DETAILS, filled, first, read_usage, total_usage
+from evaltap.formats.details import DETAILS, filled, first
 from evaltap.formats.dialects import pydantic_ai
 from evaltap.formats.plain import MESSAGES, read_conversation
+from evaltap.formats.usage import read_usage, total_usage
 
 
 def _read_ag_ui(record: Record) -> Iterator[Transcript]:

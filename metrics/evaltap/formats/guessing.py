@@ -9,8 +9,11 @@ from evaltap import jsontext
 from evaltap.formats import bodies
 from evaltap.formats.base import PassedOver, Record
 from evaltap.formats.chat import is_message
+from evaltap.formats.coverage import is_about_the_conversation
+from evaltap.formats.events.mapping import USUAL_ROLES
 from evaltap.formats.leftovers import calls_under, has_prose
-from evaltap.formats.mapping import leaves, plain_name
+from evaltap.formats.mapping import leaves
+from evaltap.formats.paths import plain_name
 from evaltap.formats.plain import REPLY_NAMES
 
 Fields = dict[str, str]
@@ -43,10 +46,13 @@ class UnknownShape(PassedOver):
 def with_advice(error: UnknownShape, works: Trial) -> PassedOver:
     if is_message(error.record):
         return PassedOver(
-            'it is a single message; log each conversation as one record, {"messages": [...]}'
+            "it is a single message that names no conversation; add a `conversation_id`, or map "
+            'the one that it has: `fields: {message: ".", conversation_id: ...}`'
         )
     advice = "Say where the text is with `fields`, in the source's config"
-    if fields := text_fields(error.record, works):
+    if event := _event_fields(error.record):
+        advice = f"It looks like one event of many. Start from this mapping:\n{fields_block(event)}"
+    elif fields := text_fields(error.record, works):
         fields |= more_fields(error.record, fields, works)
         advice = f"This in the source's config reads it:\n{fields_block(fields)}"
     return PassedOver(f"{error}. {advice}")
@@ -54,6 +60,8 @@ def with_advice(error: UnknownShape, works: Trial) -> PassedOver:
 
 def text_fields(record: Record, works: Trial) -> Fields | None:
     """Where a record of an unknown shape has its text."""
+    if _event_fields(record):
+        return None
     return next(filter(works, islice(_guesses(record), _MOST_TRIALS)), None)
 
 
@@ -66,6 +74,15 @@ def more_fields(record: Record, fields: Fields, works: Trial) -> Fields:
         options = ({ours: path} for ours, path in guesses.items() if path and ours not in fields)
         more = next((each for each in options if works(fields | each)), {})
     return more
+
+
+def _event_fields(record: Record) -> Fields | None:
+    """For a record that says who spoke, and has only that side's words."""
+    values = {path: value for path, value in leaves(record) if isinstance(value, str)}
+    role = next((path for path, value in values.items() if value.lower() in USUAL_ROLES), None)
+    texts = [p for p, v in values.items() if has_prose(v) and not is_about_the_conversation(p)]
+    is_one_side = len({values[path] for path in texts}) == 1
+    return {"role": role, "text": texts[0]} if role and is_one_side else None
 
 
 def _guesses(record: Record) -> Iterator[Fields]:
@@ -87,7 +104,11 @@ def _guesses(record: Record) -> Iterator[Fields]:
                 yield {"messages": path, "reply": answer}
     prompt = _named("prompt", values)
     texts = [p for p, v in values.items() if isinstance(v, str) and has_prose(v)]
-    texts = [path for path in texts if path not in (prompt, reply)]
+    texts = [
+        path
+        for path in texts
+        if path not in (prompt, reply) and not is_about_the_conversation(path)
+    ]
     prompt = prompt or (texts.pop(0) if texts else None)
     if prompt and (reply := reply or next(iter(texts), None)):
         yield {"prompt": prompt, "reply": reply} | calls

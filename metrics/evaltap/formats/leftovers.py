@@ -32,9 +32,13 @@ def content_of(holder: Record, *names: str, only_prose: bool = False) -> Any:
     if (value := first(holder, *names)) is None and holder.keys().isdisjoint(names):
         for key, other in holder.items():
             says = has_prose(other) if only_prose else other not in (None, "", [], {})
-            if says and not isinstance(other, bool) and not _NOT_CONTENT.fullmatch(key):
+            if says and not isinstance(other, bool) and not is_never_content(key):
                 notes.unread("key", key)
     return value
+
+
+def is_never_content(key: str) -> bool:
+    return _NOT_CONTENT.fullmatch(key) is not None
 
 
 def has_prose(value: Any) -> bool:

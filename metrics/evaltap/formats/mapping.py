@@ -1,59 +1,18 @@
-"""`fields` and `where`: dotted paths into a record of any shape."""
+"""Apply `fields` and `where` to a record."""
 
-import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from evaltap import jsontext
 from evaltap.formats.base import Filtered, PassedOver, Record
 from evaltap.formats.details import DETAILS
+from evaltap.formats.paths import MISSING, is_same, lookup, value_at
 from evaltap.formats.plain import is_half_a_turn
-
-MISSING: Any = object()
 
 CONTENT_FIELDS = ("prompt", "reply", "messages", "request", "response")
 FIELD_NAMES = (*CONTENT_FIELDS, "history", "tool_calls", *DETAILS, "record")
 _CONTENT = (*CONTENT_FIELDS, "history", "tool_calls")
 NESTED_FIELDS = ("labels", "metadata", "usage")
-
-
-def lookup(value: Any, path: str) -> Any:
-    """Follow a dotted path through objects, lists (`0`, `-1`, `*`) and JSON held in strings."""
-    value = jsontext.parsed(value)
-    head, dot, rest = path.partition(".")
-    if isinstance(value, list) and head == "*":
-        found = [lookup(item, rest) for item in value] if dot else value
-        items = [item for item in found if item is not MISSING]
-        is_nested = "*" in rest.split(".")
-        return [inner for item in items for inner in item] if is_nested else items
-    if isinstance(value, list):
-        try:
-            item = value[int(head)]
-        except (ValueError, IndexError):
-            return MISSING
-        return lookup(item, rest) if dot else item
-    if not isinstance(value, dict):
-        return MISSING
-    if path in value:
-        return value[path]
-    if dot and head in value and (found := lookup(value[head], rest)) is not MISSING:
-        return found
-    # Keys may hold dots themselves, as OpenTelemetry's do, and headers come in any case.
-    wanted = plain_name(path)
-    for key, item in value.items():
-        name = plain_name(key)
-        if wanted == name:
-            return item
-        if wanted.startswith(f"{name}."):
-            found = lookup(item, path.split(".", name.count(".") + 1)[-1])
-            if found is not MISSING:
-                return found
-    return MISSING
-
-
-def plain_name(name: str) -> str:
-    """`conversation_id` for a header such as `Conversation ID`."""
-    return name.strip().lower().replace(" ", "_").replace("-", "_")
 
 
 def require_match(record: Record, where: Mapping[str, Any]) -> None:
@@ -62,14 +21,8 @@ def require_match(record: Record, where: Mapping[str, Any]) -> None:
         found = lookup(record, path)
         found = None if found is MISSING else found
         options = wanted if isinstance(wanted, list) else [wanted]
-        if not any(_same(found, option) for option in options):
+        if not any(is_same(found, option) for option in options):
             raise Filtered(f"`where` wants {path} to be {wanted!r}, and it is {str(found)[:60]!r}")
-
-
-def _same(found: Any, wanted: Any) -> bool:
-    # In a CSV file, or in a label, a number or a boolean is text.
-    as_text = isinstance(found, str) and not isinstance(wanted, str)
-    return bool(found == wanted) or (as_text and found.lower() == json.dumps(wanted))
 
 
 def holds_many(fields: Mapping[str, str]) -> bool:
@@ -96,7 +49,8 @@ def mapped(record: Record, fields: Mapping[str, str], inner: Any = MISSING) -> R
     for name, path in fields.items():
         # What has been mapped is not left over under its old name.
         if name in _CONTENT and path.partition(".")[0] not in FIELD_NAMES:
-            result = _without(result, path)
+            for alternative in path.split(" | "):
+                result = _without(result, alternative.rpartition(" ? ")[2])
     if fields.keys() & {"prompt", "messages", "request"}:
         # The mapping has chosen the shape; a field that only happens to have our name has not.
         for name in {"prompt", "messages", "request"} - fields.keys():
@@ -104,7 +58,7 @@ def mapped(record: Record, fields: Mapping[str, str], inner: Any = MISSING) -> R
     missing = []
     for name, path in sorted(fields.items()):
         group, dot, key = name.partition(".")
-        if (value := MISSING if name == "record" else lookup(record, path)) is MISSING:
+        if (value := MISSING if name == "record" else value_at(record, path)) is MISSING:
             missing += [name] if name in CONTENT_FIELDS else []
             value = None
         if dot:
@@ -142,7 +96,7 @@ def _is_excused(missing: list[str], record: Record) -> bool:
 
 
 def _required(record: Record, name: str, path: str) -> Any:
-    if (value := lookup(record, path)) is MISSING:
+    if (value := value_at(record, path)) is MISSING:
         found = ", ".join(dict(leaves(record)))
         raise PassedOver(f"`fields.{name}` is `{path}`, which the record lacks; it has: {found}")
     return value

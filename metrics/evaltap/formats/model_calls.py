@@ -6,19 +6,15 @@ from typing import Any
 
 from evaltap import jsontext
 from evaltap.formats import bodies
+from evaltap.formats.amounts import read_amount
 from evaltap.formats.base import Filtered, Format, PassedOver, Record, Transcript
 from evaltap.formats.definitions import tools_offered
-from evaltap.formats.details import (
-    DETAILS,
-    filled,
-    first,
-    read_amount,
-    read_details,
-    read_usage,
-)
+from evaltap.formats.details import DETAILS, filled, first, read_details
 from evaltap.formats.leftovers import note_calls
+from evaltap.formats.placeholders import omission_in
 from evaltap.formats.plain import with_calls
 from evaltap.formats.times import read_time
+from evaltap.formats.usage import read_usage
 from evaltap.messages import as_text
 
 _CHAT_CALL_TYPES = (
@@ -28,7 +24,6 @@ _CHAT_CALL_TYPES = (
     "generate_content",
     "pass_through",
 )
-_LITELLM_HIDDEN = "redacted-by-litellm"
 
 
 def without_conversation(request: Any, call: str = "a call") -> PassedOver:
@@ -65,6 +60,7 @@ def model_call(
         reliable_call_ids="contents" not in request,
         interrupted=answer.finish_reason == "pause_turn",
         reliable_conversation_id=own_conversation_id,
+        is_one_call=True,
     )
     if "input" in request or answer.body.get("object") == "response":
         asked = {name: value for name, value in request.items() if value is not None}
@@ -123,7 +119,6 @@ def _read_litellm(record: Record) -> Iterator[Transcript]:
         conversation_id=first(record, "session_id", "trace_id"),
         timestamp=start,
         latency_seconds=start and end and (end - start).total_seconds(),
-        usage=read_usage(record),
         labels=filled(
             model=record.get("model"),
             model_group=record.get("model_group"),
@@ -131,11 +126,14 @@ def _read_litellm(record: Record) -> Iterator[Transcript]:
         ),
         error=record.get("status") == "failure" and (record.get("error_str") or "the call failed"),
     )
-    request = parameters | {"messages": record["messages"]}
+    sent = record["messages"]
+    if isinstance(sent, str) and (omission := omission_in(sent)):
+        raise PassedOver(omission)
+    request = parameters | {"messages": sent}
     call = model_call(request, record.get("response"), details, own_conversation_id=False)
-    if _LITELLM_HIDDEN in str(record["messages"])[:200]:
-        omitted = "LiteLLM hid the content: switch off `turn_off_message_logging`"
-        call = Transcript([], {"omitted": omitted})
+    if "usage" not in call.details:  # the response's own has the cached tokens too
+        counts = {name: record.get(name) for name in ("prompt_tokens", "completion_tokens")}
+        call.details |= filled(usage=read_usage(counts))
     yield call
 
 

@@ -12,7 +12,15 @@ from evaltap.messages import Message, ToolRequest, tool_request, tool_result
 Read = str | ToolRequest | Message
 
 HIDDEN = (
-    *("thinking", "redacted_thinking", "reasoning", "reasoning_text", "reasoning_content"),
+    *(
+        "think",
+        "ghost_snapshot",
+        "thinking",
+        "redacted_thinking",
+        "reasoning",
+        "reasoning_text",
+        "reasoning_content",
+    ),
     *("item_reference", "mcp_list_tools", "compaction", "container_upload"),
 )
 _TEXTS = ("text", "input_text", "output_text", "refusal")
@@ -72,6 +80,8 @@ def _typed(kind: str, part: dict[str, Any]) -> list[Read]:
             isinstance(result, dict) and str(result.get("type")).endswith("_error")
         )
         return [read_result(result, call_id, part.get("name"), bool(failed))]
+    if isinstance(both := part.get("tool_call"), dict) and "output" in both:  # LibreChat's
+        return [*read_call(both), read_result(both["output"], both.get("id"), None)]
     if kind in _CLIENT_CALLS and not isinstance(part.get(kind), dict):
         return read_call(part, call_id)
     if kind.endswith(("tool_use", "_call")):
@@ -83,6 +93,9 @@ def _typed(kind: str, part: dict[str, Any]) -> list[Read]:
         result = first(part, "output", "outputs", "results", "result")
         error = read_error(part.get("error")) or part.get("status") == "failed"
         return [request, read_result(result, call_id, None, error)]
+    audio = part.get(kind) if isinstance(part.get(kind), dict) else part
+    if "audio" in kind and isinstance(audio, dict) and (spoken := audio.get("transcript")):
+        return read_part(spoken)
     if kind not in _MEDIA:
         notes.unread("part type", kind)
     return [f"[{kind}]"]
@@ -94,7 +107,7 @@ def read_call(call: Any, call_id: Any = None) -> list[Read]:
         return [tool_request(call)]
     inner = call.get("function") or call.get("custom")
     body = inner if isinstance(inner, dict) else call
-    name = first(body, "name", "tool", "tool_name", "toolName", "function")
+    name = first(body, "name", "tool", "tool_name", "toolName", "function_name", "function")
     if not isinstance(name, str):
         if not notes.are_taken():
             raise PassedOver("a tool call has no name")
@@ -106,7 +119,9 @@ def read_call(call: Any, call_id: Any = None) -> list[Read]:
         *("arguments", "args", "input", "tool_input", "parameters", "params"),
         *("input_parameters", "inputParameters"),
     )
-    return [tool_request(name, arguments, call_id or first(call, "id", "toolUseId"))]
+    return [
+        tool_request(name, arguments, call_id or first(call, "id", "toolUseId", "tool_call_id"))
+    ]
 
 
 def _keyed(part: dict[str, Any]) -> list[Read]:

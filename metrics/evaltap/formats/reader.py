@@ -1,82 +1,40 @@
 """From one raw record to exchanges, pieces, or the reason that it gives neither."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal
-from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import ValidationError
 
 from evaltap import jsontext
-from evaltap.errors import describe_exception, dotted, suggest
+from evaltap.errors import describe_exception, dotted
 from evaltap.exchange import Exchange
-from evaltap.formats import mapping
+from evaltap.formats import mapping, wrappers
 from evaltap.formats.base import Filtered, Format, PassedOver, Piece, Record, Transcript
-from evaltap.formats.chat import is_message
+from evaltap.formats.coverage import reads_rightly
 from evaltap.formats.details import DETAILS
+from evaltap.formats.events.reading import EVENTS, event_format
 from evaltap.formats.guessing import Fields, Trial, UnknownShape, with_advice
 from evaltap.formats.model_calls import PAIR
-from evaltap.formats.notes import Notes, is_unread
+from evaltap.formats.notes import Notes
+from evaltap.formats.options import ReadOptions
+from evaltap.formats.paths import MISSING, plain_name
 from evaltap.formats.plain import MESSAGES
 from evaltap.formats.registry import FORMATS
 from evaltap.formats.shortcut import UsualRecords
-from evaltap.formats.turns import NEVER_FINISHED, Turn, TurnRules, last_turn
+from evaltap.formats.turns import Turn, TurnRules, last_turn
 from evaltap.formats.usual_names import is_placeholder
 from evaltap.zones import assuming
 
 MAX_RECORD_BYTES = 32 * 1024 * 1024
 TOO_LARGE = f"the record is larger than the limit of {MAX_RECORD_BYTES >> 20} MiB"
+_LIST = "a list of records"
 _AS_IT_IS = nullcontext()
 _USUAL_KEYS = frozenset(("messages", *DETAILS))
-
-
-class ReadOptions(BaseModel):
-    """The keys of a source that say how to read its records."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
-
-    format: str = "auto"
-    """`auto`, the name of a format, or your own function as `file.py:name`."""
-    fields: dict[str, str] = Field(default_factory=dict)
-    """Our name for a value, and the dotted path to it in the record."""
-    where: dict[str, Any] = Field(default_factory=dict)
-    """Dotted paths, and the value (or list of values) that each must have."""
-    ignore: list[str] = Field(default_factory=list)
-    """Keys, roles and types of part that evaltap cannot read, and that no metric needs."""
-    turns: Literal["auto", "last", "all"] = "auto"
-    """`auto` grades every turn once, whichever records bring it. `last` never grades a turn that
-    is only in a history. `all` takes each record for a whole conversation, with no examples."""
-    final_tools: list[str] = Field(default_factory=list)
-    """Tools that end a turn with no reply, such as a transfer to a person."""
-    tool_error_pattern: re.Pattern[str] | None = None
-    """A regular expression that marks a tool's plain result as an error."""
-    timezone: ZoneInfo | None = None
-    """The zone of the times in the log that name none, such as Europe/Berlin; by default UTC."""
-
-    @field_validator("format")
-    @classmethod
-    def _known_format(cls, name: str) -> str:
-        if name != "auto" and name not in FORMATS and ":" not in name:
-            raise ValueError(f"`{name}` is not a format; {suggest(name, ['auto', *FORMATS])}")
-        return name
-
-    @field_validator("fields")
-    @classmethod
-    def _known_fields(cls, fields: dict[str, str]) -> dict[str, str]:
-        for name in fields:
-            group, dot, _ = name.partition(".")
-            if group not in (mapping.NESTED_FIELDS if dot else mapping.FIELD_NAMES):
-                raise ValueError(
-                    f"`{name}` is not one of our names; {suggest(name, mapping.FIELD_NAMES)}"
-                )
-        return fields
-
-    @property
-    def own_function(self) -> str | None:
-        return self.format if ":" in self.format else None
 
 
 @dataclass(slots=True)
@@ -100,6 +58,7 @@ class Reader:
         is_mapped = options.where or options.fields
         self._plain = UsualRecords() if may_be_plain and not is_mapped else None
         self._wraps_many = mapping.holds_many(options.fields)
+        self._events = event_format(EVENTS.name, options.fields) if options.maps_events else None
         self._advises = not (function or options.fields)
         patterns = (options.tool_error_pattern,) if options.tool_error_pattern else ()
         self.rules = TurnRules(options.turns == "all", frozenset(options.final_tools), patterns)
@@ -117,13 +76,9 @@ class Reader:
             other = Reader(self.options.model_copy(update={"fields": fields}))
             other._advises = False
             reading = other.read(record, "", datetime.now(UTC))
-            found = [turn.exchange for turn in reading.turns]
-            crashed = (
-                t.details.get("error") == NEVER_FINISHED for t in reading.turns if not t.pending
+            return reading.passed_over != "rejected" and reads_rightly(
+                record, reading.turns, reading.pieces
             )
-            if any(is_unread(x.omitted) for x in found) or any(crashed):
-                return False
-            return bool(found or reading.pieces) and reading.passed_over != "rejected"
 
         return works
 
@@ -141,6 +96,9 @@ class Reader:
         for number, part in enumerate(parts):
             if isinstance(part, Piece):
                 part.format, part.timestamp = part.format or reading.format, part.timestamp or time
+                if part.is_of_a_conversation:
+                    part.turn, part.place = part.turn or _log_of(place), place
+                    part.conversation_id = part.conversation_id or part.turn
                 part.turn, part.id = _id(part.turn) or place, _id(part.id) or place
                 part.conversation_id = _id(part.conversation_id)
                 reading.pieces.append(part)
@@ -161,7 +119,7 @@ class Reader:
             raise Filtered("it holds nothing to grade")
 
     def _read_one(
-        self, raw: bytes | Record, place: str, time: datetime, inner: Any = mapping.MISSING
+        self, raw: bytes | Record, place: str, time: datetime, inner: Any = MISSING
     ) -> Reading:
         reading = Reading()
         try:
@@ -173,6 +131,10 @@ class Reader:
             reading.dropped, reading.ambiguous = noted.dropped, noted.ambiguous
             self.add(reading, parts, place, time, self.rules)
         except UnknownShape as error:
+            if self._advises and (
+                items := wrappers.records_in(error.record.get(_LIST, error.record))
+            ):
+                return self._read_many([(item, MISSING) for item in items], place, time)
             advised = with_advice(error, self.trial_of(error.record)) if self._advises else error
             return passed_over("", advised)
         except KeyboardInterrupt:
@@ -182,16 +144,19 @@ class Reader:
         return reading
 
     def _read_wrapper(self, raw: bytes | Record, place: str, time: datetime) -> Reading:
-        """One of its records that is rejected gives it that outcome, but costs the others nothing."""
         path = self.options.fields["record"]
         try:
             wrapper = self.decoded(raw)
             items = mapping.wrapped_records(wrapper, path)
         except Exception as error:
             return passed_over("", error)
+        return self._read_many([(wrapper, item) for item in items], place, time)
+
+    def _read_many(self, items: list[tuple[Record, Any]], place: str, time: datetime) -> Reading:
+        """One of them that is rejected gives the whole that result, but costs the others nothing."""
         readings = [
-            self._read_one(wrapper, f"{place}#{number}", time, item)
-            for number, item in enumerate(items, start=1)
+            self._read_one(record, f"{place}#{number}", time, inner)
+            for number, (record, inner) in enumerate(items, start=1)
         ]
         joined = Reading(next((each.format for each in readings if each.format), ""))
         for number, each in enumerate(readings, start=1):
@@ -206,6 +171,7 @@ class Reader:
                 )
         if not (joined.turns or joined.pieces or joined.passed_over):
             joined.passed_over, joined.reason = readings[0].passed_over, readings[0].reason
+        _tell_apart(joined.turns)
         return joined
 
     def _parts(
@@ -218,13 +184,16 @@ class Reader:
                 reading.format = format.name
                 return format.read(plain)
             self._plain = None  # a log is mostly of one kind, and a miss costs a decoding
-        if inner is mapping.MISSING:
+        if inner is MISSING:
             record = self.decoded(raw)
         else:  # paths lead into the wrapped record, or else into its wrapper
             assert isinstance(raw, dict)
             record = raw | mapping.as_record(inner, options.fields["record"])
         if options.where:
             mapping.require_match(record, options.where)
+        if self._events:
+            reading.format = self._events.name
+            return self._events.read(record if inner is MISSING else mapping.as_record(inner, ""))
         if options.fields:
             record = mapping.mapped(record, options.fields, inner)
         if self._function:
@@ -249,13 +218,46 @@ class Reader:
                 return raw
             if raw.startswith(b"\n"):  # the tag of field 1, `resource_spans`
                 return {"otlp_protobuf": raw}
+            if wrappers.is_a_loggers_line(raw):
+                return _after_the_prefix(raw)
             what = "UTF-8 text" if isinstance(error, UnicodeError) else "JSON"
             raise PassedOver(f"it is not {what}: {error}" if raw else "it is empty") from None
-        if isinstance(record, list) and record and is_message(record[0]) and not self._function:
+        if (
+            isinstance(record, list)
+            and not self._function
+            and wrappers.is_one_conversation(record[:1])
+        ):
             return {"messages": record}
+        if isinstance(record, list) and self._advises and wrappers.records_in(record):
+            return {_LIST: record}
         if not (isinstance(record, dict) or self._function):
             raise PassedOver("it is JSON, but not an object")
         return record
+
+
+def _after_the_prefix(raw: bytes) -> Record:
+    if (record := wrappers.after_the_prefix(raw)) is not None:
+        jsontext.require_shallow(record)
+        return record
+    if re.search(rb"""\{\s*["']""", raw):
+        raise PassedOver("it is a logger's line whose JSON is broken, or is not at its end")
+    raise Filtered("it is a logger's line with no JSON in it")
+
+
+def _tell_apart(turns: list[Turn]) -> None:
+    """Records of one batch are no repeats of each other, though an eval's epochs share their ids."""
+    seen: Counter[tuple[Any, Any]] = Counter()
+    for details in (
+        turn.details for turn in turns if not (turn.pending or turn.call_key or turn.follows)
+    ):
+        seen[key := (details["id"], details.get("conversation_id"))] += 1
+        if seen[key] > 1 and key[1] is None:
+            details["id"] += f"#{seen[key]}"
+
+
+def _log_of(place: str) -> str:
+    """The record that wraps this one, or else its file or its partition."""
+    return re.sub(r"(#\d+|[:/][\d.]+)$", "", place)
 
 
 def _id(logged: object) -> str | None:
@@ -269,7 +271,7 @@ def _format_of(record: Record, wanted: str) -> tuple[Format, Record]:
     for format in formats:
         if format.recognises(record):
             return format, record
-    respelt = {mapping.plain_name(key): value for key, value in record.items()}
+    respelt = {plain_name(key): value for key, value in record.items()}
     if respelt.keys() != record.keys() and any(f.recognises(respelt) for f in formats):
         return _format_of(respelt, wanted)
     if wanted != "auto":

@@ -20,6 +20,9 @@ _MOST_KEYS = 200
 """Past this many the keys are data, such as ids, and there is no shape to learn."""
 
 
+_UsualEnd = Literal["", "stop", "STOP", "end_turn", "length", "tool_call", "tool_calls", "tool_use"]
+
+
 class _Known(Struct, gc=False, forbid_unknown_fields=True):
     pass
 
@@ -55,7 +58,7 @@ class _Logged(_Known):
     audio: None = None
     function_call: None = None
     annotations: list[None] | None = None
-    finish_reason: str | None = None
+    finish_reason: _UsualEnd | None = None
 
 
 class _Unusual(ValueError):

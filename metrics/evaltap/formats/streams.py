@@ -68,8 +68,9 @@ def _filled(values: Record) -> Record:
 def _chat(chunks: list[Record]) -> Record:
     body: Record = {}
     texts: list[str] = []
-    calls: dict[Any, Record] = defaultdict(lambda: {"name": "", "arguments": ""})
-    finish = place = None
+    calls: list[Record] = []
+    latest: dict[int | None, Record] = {}
+    finish = None
     for chunk in chunks:
         body |= _filled(chunk)
         for choice in (c for c in chunk.get("choices") or () if not c.get("index")):
@@ -78,14 +79,26 @@ def _chat(chunks: list[Record]) -> Record:
             texts.append(delta.get("content") or delta.get("refusal") or "")
             legacy = [{"function": delta["function_call"]}] if delta.get("function_call") else []
             for call in delta.get("tool_calls") or legacy:
-                # Some servers give no index, and begin each call with its id.
-                place = (call.get("id") or place) if call.get("index") is None else call["index"]
-                function, joined = call.get("function") or {}, calls[place]
+                function = call.get("function") or {}
+                joined = latest.get(call.get("index"))
+                if joined is None or _begins_another(joined, call.get("id"), function):
+                    joined = next((c for c in calls if c.get("id", "") == call.get("id")), None)
+                    if joined is None or _begins_another(joined, None, function):
+                        calls.append(joined := {"name": "", "arguments": ""})
+                    latest[call.get("index")] = joined
                 joined |= _filled({"id": call.get("id"), "name": function.get("name")})
                 joined["arguments"] += function.get("arguments") or ""
-    message = {"role": "assistant", "content": texts, "tool_calls": list(calls.values())}
+    message = {"role": "assistant", "content": texts, "tool_calls": calls}
     body["choices"] = [{"message": message, "finish_reason": finish}]
     return body if finish else body | {"error": CUT_OFF}
+
+
+def _begins_another(call: Record, id: Any, function: Record) -> bool:
+    """Some servers give parallel calls no index, or the same one, and some give them no id."""
+    if id and call.get("id") and id != call["id"]:
+        return bool(function.get("name"))
+    is_complete = isinstance(jsontext.parsed(call["arguments"]), dict)
+    return bool(function.get("name") and function.get("arguments") and is_complete)
 
 
 def _responses(chunks: list[Record]) -> Record:

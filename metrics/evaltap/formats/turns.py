@@ -10,6 +10,7 @@ import msgspec
 from evaltap import jsontext
 from evaltap.exchange import Exchange, details_adapter
 from evaltap.formats.base import PassedOver, Transcript
+from evaltap.formats.meaning import with_meaning
 from evaltap.hashing import digest
 from evaltap.messages import Message
 
@@ -48,7 +49,10 @@ class Turn(msgspec.Struct, gc=False):
     has_id: bool = True
     is_dated: bool = True
     echoes_history: bool = False
-    """See `Transcript`."""
+    is_first_turn: bool = False
+    """See `Transcript` for both."""
+    may_be_retried: bool = False
+    """A call to a model failed, and a later record of the conversation may repeat it."""
 
     @property
     def exchange(self) -> Exchange:
@@ -62,6 +66,7 @@ def started_as(exchange_id: object) -> str:
 
 
 def last_turn(transcript: Transcript, rules: TurnRules) -> Turn:
+    transcript.messages = with_meaning(transcript.messages, transcript.details)
     messages, details = _without_system(transcript)
     for pattern in rules.tool_error_patterns:
         messages = _with_tool_errors(messages, pattern)
@@ -159,9 +164,12 @@ def _turn(
         follows=transcript.follows,
         known_as=transcript.known_as,
         echoes_history=transcript.echoes_history,
+        is_first_turn=transcript.is_first_turn,
         reliable_conversation_id=transcript.reliable_conversation_id,
         call_ids=_call_ids(own, transcript) if len(own) > 1 and not transcript.follows else (),
     )
+    if transcript.is_one_call and details.get("error") and not unfinished:
+        turn.may_be_retried = bool(details.get("conversation_id"))
     if not (own and own[0].role == "user"):
         turn.pending = unfinished
         return turn

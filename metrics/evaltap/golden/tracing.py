@@ -15,7 +15,8 @@ from evaltap.awaiting import resolved
 from evaltap.errors import Unreachable
 from evaltap.formats.assembly import transcripts_of
 from evaltap.formats.base import PassedOver
-from evaltap.formats.reader import Reader, ReadOptions
+from evaltap.formats.options import ReadOptions
+from evaltap.formats.reader import Reader
 from evaltap.golden.agents import Agent
 from evaltap.golden.request import Request
 from evaltap.messages import Message

@@ -18,9 +18,20 @@ class Price(BaseModel):
     """US dollars for a million tokens of input."""
     output: float = Field(ge=0)
     """Dollars for a million output tokens."""
+    cached_input: float | None = Field(default=None, ge=0)
+    """Dollars for a million input tokens that are read from a cache; by default, as `input`."""
+    cache_write: float | None = Field(default=None, ge=0)
+    """Dollars for a million input tokens that are written to a cache; by default, as `input`."""
 
-    def of(self, input_tokens: float, output_tokens: float) -> float:
-        return (self.input * input_tokens + self.output * output_tokens) / 1e6
+    def of(
+        self, input_tokens: float, output_tokens: float, cached: float = 0, written: float = 0
+    ) -> float:
+        """The `cached` and the `written` tokens are among the input tokens."""
+        dollars = self.input * input_tokens + self.output * output_tokens
+        for tokens, price in ((cached, self.cached_input), (written, self.cache_write)):
+            if price is not None:
+                dollars += tokens * (price - self.input)
+        return dollars / 1e6
 
 
 ASSUMED = Price(input=15, output=75)
@@ -32,6 +43,8 @@ USUAL_ANSWER_TOKENS = 100
 class _Listed(msgspec.Struct, gc=False):
     input_cost_per_token: Any = None
     output_cost_per_token: Any = None
+    cache_read_input_token_cost: Any = None
+    cache_creation_input_token_cost: Any = None
     litellm_provider: Any = None
 
 
@@ -41,7 +54,15 @@ def listed_price(model: str) -> Price | None:
     prices = _price_list()
     entry = prices.get(model) or prices.get(model.partition("/")[2]) or _Listed()
     each = [1e6 * (cost or 0) for cost in (entry.input_cost_per_token, entry.output_cost_per_token)]
-    return Price(input=each[0], output=each[1]) if any(each) else None
+    if not any(each):
+        return None
+    read, write = entry.cache_read_input_token_cost, entry.cache_creation_input_token_cost
+    return Price(
+        input=each[0],
+        output=each[1],
+        cached_input=1e6 * read if read else None,
+        cache_write=1e6 * write if write else None,
+    )
 
 
 def listed_provider(model: str) -> str | None:

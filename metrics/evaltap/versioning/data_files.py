@@ -19,25 +19,78 @@ from evaltap.versioning.import_time import Startup
 from evaltap.versioning.references import Module, Trail
 
 _READS = re.compile(
-    r"open|read(_\w+)?|load(txt|_\w+)?|from_(file|path)|r?glob|iterdir|listdir|connect"
+    r"open|read(_\w+)?|load(txt|_\w+)?|from_(file|path)|r?glob|iterdir|listdir|walk|connect"
+    r"|\w+Loader|get_template"
 )
 _WRITES = re.compile(r"write_(text|bytes)|touch|unlink|to_csv|\w*FileHandler")
-_WRITING_MODE = re.compile(r"[wax][bt+]*")
+_WRITING_MODE = re.compile(r"[wax][bt+]*|r[bt]?\+[bt]?")
+_CHANGES_A_DATABASE = re.compile(r"(?i)\s*(insert|update|replace|delete|create)\s")
 _PATH = re.compile(r"[^\0\n]{1,200}")
 _PLACEHOLDER = re.compile(r"\{[^{}]*\}|%s")
 _CODE = (".py", ".pyc")
+_SETTINGS = (".json", ".yaml", ".yml", ".toml", ".ini", ".cfg")
+_NAMED_IN_SETTINGS = re.compile(r"[\w./-]+\.(?:txt|csv|tsv|json|ya?ml|md|j2|pkl|joblib|npy)\b")
+"""Settings also name logs and databases, which change by themselves."""
 _LARGEST_HASHED = 256 * 1024 * 1024
 
 
 def describe_files(trail: Trail, startup: Startup) -> list[str]:
     """A hash of each file, in an order that does not depend on where the project lies."""
+    code = _Code(trail)
     folders = {Path(module.filename).parent for module, _ in trail.nodes}
     folders = {folder for folder in (*folders, startup.root) if folder and folder.is_dir()}
-    paths = {*_opened_on_import(trail, startup), *_named_in(trail, folders)}
-    return sorted(f"{path.name} {_hash_of(path, path.stat().st_mtime_ns)}" for path in paths)
+    if code.climbs:
+        folders |= {above for folder in folders for above in folder.parents[:2] if above.name}
+    paths = {*_opened_on_import(trail, startup, folders), *_named(code.texts, folders, code)}
+    if code.reads:
+        settings = (
+            path.read_text("utf-8", "replace") for path in paths if path.suffix in _SETTINGS
+        )
+        names = {name for text in settings for name in _NAMED_IN_SETTINGS.findall(text)}
+        paths.update(_named(names, folders, code))
+    # A log or a cache that the metric keeps would give it a new version at every start.
+    read = [path for path in paths if not code.may_write(path)]
+    return sorted(f"{path.name} {_hash_of(path, path.stat().st_mtime_ns)}" for path in read)
 
 
-def _opened_on_import(trail: Trail, startup: Startup) -> Iterator[Path]:
+class _Code:
+    """What the source in a trail says of files."""
+
+    def __init__(self, trail: Trail) -> None:
+        nodes = [(module, n) for module, reached in trail.nodes for n in syntax.walk([reached])]
+        calls = [(module, node) for module, node in nodes if isinstance(node, ast.Call)]
+        texts = {*trail.texts, *_texts_in(node for _, node in trail.nodes)} if calls else set()
+        self.texts = {text for text in texts if _PATH.fullmatch(text)}
+        changes_a_database = any(map(_CHANGES_A_DATABASE.match, texts))
+        writing = [(module, call) for module, call in calls if _writes(call, changes_a_database)]
+        self.written = {Path(t).name for module, c in writing for t in _target_of(c, module, trail)}
+        called = {
+            syntax.last_name(call.func) for module, call in calls if (module, call) not in writing
+        }
+        self.reads = any(map(_READS.fullmatch, called))
+        self.recurses = not called.isdisjoint(("rglob", "walk"))
+        self.climbs = any(text.partition("/")[0] == ".." for text in self.texts) or any(
+            _goes_above(node) for _, node in nodes
+        )
+
+    def may_write(self, path: Path) -> bool:
+        if not self.written.isdisjoint((path.name, path.stem)):
+            return True
+        patterns = (name for name in self.written if "*" in name)
+        return path.parent.name in self.written and any(map(path.match, patterns))
+
+
+def _goes_above(node: ast.AST) -> bool:
+    """Whether it leads out of the module's own folder."""
+    match node:
+        case ast.Attribute(attr="parents") | ast.Attribute(ast.Attribute(attr="parent"), "parent"):
+            return True
+        case ast.Call(outer, [ast.Call(inner)]):
+            return syntax.last_name(outer) == syntax.last_name(inner) == "dirname"
+    return False
+
+
+def _opened_on_import(trail: Trail, startup: Startup, folders: set[Path]) -> Iterator[Path]:
     for filename, line, path in startup.opened:
         is_by_the_trail = any(
             module.filename == filename
@@ -45,41 +98,43 @@ def _opened_on_import(trail: Trail, startup: Startup) -> Iterator[Path]:
             and node.lineno <= line <= (node.end_lineno or 0)
             for module, node in trail.nodes
         )
-        if is_by_the_trail and startup.root and _is_data(path, startup.root):
+        if is_by_the_trail and any(path.is_relative_to(f) and _is_data(path, f) for f in folders):
             yield path
 
 
-def _named_in(trail: Trail, folders: set[Path]) -> Iterator[Path]:
+def _named(names: set[str], folders: set[Path], code: _Code) -> Iterator[Path]:
     """A name with a suffix counts anywhere. A stem, a folder or a pattern counts if files are read."""
-    calls = [
-        (module, node)
-        for module, reached in trail.nodes
-        for node in syntax.walk([reached])
-        if isinstance(node, ast.Call)
-    ]
-    reads = any(_READS.fullmatch(syntax.last_name(c.func)) and not _writes(c) for _, c in calls)
-    # A log that the metric keeps would give it a new version at every start.
-    written = {t for module, c in calls if _writes(c) for t in _target_of(c, module, trail)}
-    texts = {*trail.texts, *_texts_in(node for _, node in trail.nodes)} if calls else set()
-    names = {text for text in texts - written if _PATH.fullmatch(text)}
     for folder in folders:
-        stems = {entry.partition(".")[0] for entry in os.listdir(folder)}  # noqa: PTH208
+        stems = {entry.name.partition(".")[0] for entry in folder.iterdir()}
         for name in names:
             found = [folder / name] if "." in name else []
-            if reads and (re.search(r"^\.|[*{%]", name) or re.split(r"[./]", name)[0] in stems):
-                found += _files_like(name, folder)
+            may_match = re.search(r"^\.|[*{%]", name) or re.split(r"[./]", name)[0] in stems
+            if code.reads and may_match:
+                found += _files_like(name, folder, code.recurses)
             yield from (Path(os.path.normpath(p)) for p in found if _is_data(p, folder))
 
 
-def _files_like(name: str, folder: Path) -> Iterable[Path]:
+def _files_like(name: str, folder: Path, recurses: bool) -> Iterable[Path]:
     """The file of that name or stem, all in the folder of that name, or all with that suffix."""
     pattern = _PLACEHOLDER.sub("*", name)
     if not re.fullmatch(r"[\w.*][\w ./*-]*", pattern) or not re.search(r"\w", pattern):
         return []
+    if "*" in pattern and not re.search(r"/|\.\w", pattern):  # some other text, such as f"{n}s"
+        return []
+    recurses = recurses or "**" in pattern
+    pattern = re.sub(r"\*+", "*", pattern.replace("**/", "")).rstrip("/")
     if re.fullmatch(r"\.\w+", pattern):
-        return folder.glob(f"*{pattern}")
-    pattern = re.sub(r"\*+", "*", pattern).rstrip("/")
-    return [*folder.glob(pattern), *folder.glob(f"{pattern}.*"), *folder.glob(f"{pattern}/**/*")]
+        pattern = f"*{pattern}"
+    if recurses and "*" in pattern:
+        return [path for path in _files_below(folder) if path.match(pattern)]
+    inside = (path for each in folder.glob(pattern) for path in _files_below(each))
+    return [*folder.glob(pattern), *folder.glob(f"{pattern}.*"), *inside]
+
+
+def _files_below(folder: Path) -> Iterator[Path]:
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if not re.match(r"\.|venv$|node_modules$", name)]
+        yield from (Path(parent, name) for name in files)
 
 
 def _texts_in(code: Iterable[ast.AST]) -> Iterator[str]:
@@ -90,20 +145,24 @@ def _texts_in(code: Iterable[ast.AST]) -> Iterator[str]:
             yield "".join(str(p.value) if isinstance(p, ast.Constant) else "*" for p in node.values)
 
 
-def _writes(call: ast.Call) -> bool:
+def _writes(call: ast.Call, changes_a_database: bool) -> bool:
     name = syntax.last_name(call.func)
-    arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
-    modes = [str(each.value) for each in arguments if isinstance(each, ast.Constant)]
-    return bool(
-        _WRITES.fullmatch(name) or (name == "open" and any(map(_WRITING_MODE.fullmatch, modes)))
-    )
+    if name == "connect":
+        return changes_a_database
+    if name == "open":
+        arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
+        modes = [str(each.value) for each in arguments if isinstance(each, ast.Constant)]
+        is_shelf = syntax.dotted_name(call.func) in (("shelve", "open"), ("dbm", "open"))
+        return is_shelf or any(map(_WRITING_MODE.fullmatch, modes))
+    return bool(_WRITES.fullmatch(name)) or syntax.dotted_name(call.func) == ("os", "replace")
 
 
 def _target_of(call: ast.Call, module: Module, trail: Trail) -> Iterator[str]:
     """The texts from which the path of a call that writes is made."""
     target = Trail(trail.own_package)
     is_of_a_path = syntax.last_name(call.func).startswith("write_")
-    for node in (call.func, *([] if is_of_a_path else call.args[:1])):
+    paths = call.args[: 2 if syntax.last_name(call.func) == "replace" else 1]
+    for node in (call.func, *([] if is_of_a_path else paths)):
         target.add(module, node)
     return _texts_in(node for _, node in target.nodes)
 

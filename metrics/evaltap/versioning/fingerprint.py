@@ -3,6 +3,7 @@
 import ast
 import copy
 import inspect
+import os
 import re
 import sys
 from argparse import Namespace
@@ -15,7 +16,6 @@ from numbers import Number
 from pathlib import PurePath
 from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
-from uuid import UUID
 
 from evaltap.hashing import digest
 from evaltap.versioning import syntax
@@ -46,6 +46,10 @@ def fingerprint(parts: tuple[Any, ...], startup: Startup | None = None) -> str:
     add_import_time_code(trail, startup)
     trail.parts += describe_files(trail, startup)
     return _hashed(trail)
+
+
+def _is_absolute_path(text: str) -> bool:
+    return os.path.isabs(text) and os.path.isfile(text)  # noqa: PTH113, PTH117 (these never raise)
 
 
 def _sort_key(item: Any) -> str:
@@ -86,6 +90,8 @@ class _Describer:
         note = self.trail.parts.append
         if isinstance(value, Enum):
             self.value((type(value), value.name))
+        elif self._factory and isinstance(value, str) and _is_absolute_path(value):
+            self.value(PurePath(value))
         elif isinstance(value, _LITERALS):
             note(ascii(value))
             if self._factory and isinstance(value, str):
@@ -100,7 +106,7 @@ class _Describer:
             self.value(sorted(value.items(), key=lambda item: _sort_key(item[0])))
             self._order_of(value)
         elif isinstance(value, re.Pattern):
-            self.value((value.pattern, value.flags))
+            self.value((self._text_of(value), value.flags))
         elif isinstance(value, PurePath):
             note(value.name)  # the folder differs between a laptop and a server
             self.trail.texts.add(str(value))
@@ -133,7 +139,7 @@ class _Describer:
         """Only plain data is hashed. A client, say, holds state that differs from run to run."""
         if isinstance(value, SimpleNamespace | Namespace):
             self.value(vars(value))
-        elif isinstance(value, Number | UUID):
+        elif isinstance(value, Number):
             self.value(str(value))
         elif isinstance(value, Sequence):
             self.value(list(value))
@@ -141,6 +147,16 @@ class _Describer:
             self.value(value.tolist())
         else:
             self.trail.makers.add(factory)
+
+    def _text_of(self, pattern: re.Pattern[Any]) -> Any:
+        """A pattern that is joined from a set has its words in another order in each run."""
+        text = pattern.pattern
+        if not (self._factory and isinstance(text, str) and "|" in text):
+            return text
+        if text in syntax.written_texts(self._factory[0].filename):
+            return text
+        self.trail.makers.add(self._factory)
+        return sorted(re.findall(r"\w+|\W", text))
 
     def _order_of(self, mapping: Mapping[Any, Any]) -> None:
         """Only a written order is hashed: a dict that is made from a set has another in each run."""

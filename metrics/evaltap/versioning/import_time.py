@@ -9,6 +9,7 @@ from evaltap.versioning import syntax
 from evaltap.versioning.imports import body_of, imported_by_name, modules_beside
 from evaltap.versioning.references import (
     Module,
+    Name,
     Trail,
     bindings_of,
     imports,
@@ -67,15 +68,23 @@ def _add(trail: Trail, module: Module, statement: ast.stmt) -> None:
 
 
 def _add_conditional_imports(trail: Trail) -> None:
-    """Follow the names that are imported inside a `try` or an `if`."""
+    """Follow the names that are imported inside a `try` or an `if`, or that a `*` may override."""
     for module, name in list(trail.names):
-        for statement in bindings_of(module).get(name[0], ()):
+        bindings = bindings_of(module)
+        for statement in (*bindings.get(name[0], ()), *bindings.get("*", ())):
             for node in syntax.executed(statement):
-                if node is statement or not isinstance(node, ast.Import | ast.ImportFrom):
-                    continue
-                for local_name, target in imports(node, module):
-                    if local_name == name[0]:
-                        trail.add_project_name(target + name[1:])
+                if isinstance(node, ast.Import | ast.ImportFrom):
+                    _add_imported(trail, name, imports(node, module))
+
+
+def _add_imported(trail: Trail, name: Name, imported: Iterable[tuple[str, Name]]) -> None:
+    for local_name, target in imported:
+        if local_name == name[0]:
+            trail.add_project_name(target + name[1:])
+        elif local_name == "*":
+            source = trail.module(target[:-1])
+            if source and name[0] in bindings_of(source):
+                trail.add_project_name(target[:-1] + name)
 
 
 def _add_modules_read_by_name(trail: Trail) -> None:

@@ -57,7 +57,7 @@ class Trail:
         self._add_all(self._follow(module, (name,)))
 
     def add_project_name(self, target: Name) -> None:
-        if self.module(target[:1]):
+        if any(self.module(target[:length]) for length in range(1, len(target) + 1)):
             self._add_all(self._follow_import(target))
 
     def step(self, module: Module, node: ast.AST, skip: frozenset[str] = frozenset()) -> Reached:

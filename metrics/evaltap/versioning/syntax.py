@@ -104,6 +104,10 @@ def names_read(nodes: Iterable[ast.AST]) -> set[str]:
     return {n.id for n in walk(nodes) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)}
 
 
+def written_texts(filename: str) -> Iterator[object]:
+    return (node.value for node in ast.walk(tree_of(filename)) if isinstance(node, ast.Constant))
+
+
 def written_keys(filename: str) -> Iterator[list[object]]:
     """The keys of each dict that the file spells out, in braces or as a call's keywords."""
     for node in ast.walk(tree_of(filename)):

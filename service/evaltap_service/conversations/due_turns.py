@@ -98,6 +98,8 @@ class Selection:
                 outcome, reason = "used", ""
             elif entry.is_pending:
                 outcome, reason = "intermediate", why_intermediate(entry)
+            elif entry.may_be_retried and entry.key not in placed:
+                outcome, reason = "intermediate", "the call failed, and a later record repeats it"
             elif entry.key in waiting:
                 continue
             elif entry.key in placed:

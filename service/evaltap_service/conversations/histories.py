@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from evaltap.exchange import Exchange, TurnDetails
+from evaltap.formats.meaning import masking_in
 from evaltap.formats.turns import NEVER_FINISHED
 from evaltap.messages import Message
 from evaltap_service.conversations.logged_turn import decode_fields
@@ -42,7 +43,7 @@ _OF_THE_RECORD = (
 
 def basis_of(path: int, entry: Entry) -> int:
     """A hash of all that a turn is graded on. Never 0, which stands for a basis that is unknown."""
-    return chained(path, entry.fields) | 1
+    return chained(path, entry.fields ^ 2 * entry.has_short_history) | 1
 
 
 class Conversation:
@@ -238,6 +239,8 @@ class Conversation:
             fields = {name: value for name, value in own.items() if name != "error"}
         if self.outline.segment_of(node.told_text or node.text).is_unfinished:
             fields["error"] = NEVER_FINISHED
+        if "history_omitted" in fields and (omission := masking_in(self._own_messages(node))):
+            fields.setdefault("omitted", omission)
         if not teller.is_dated:
             fields["timestamp"] = datetime.fromtimestamp(teller.time, UTC)
         stem, _, number = own["id"].rpartition(":")

@@ -57,9 +57,8 @@ class LoggedTurn(Struct, array_like=True, omit_defaults=True, gc=False):
     """The turn lies just outside the time range, and is read only for the sake of other turns."""
     first_key: bytes = b""
     """The entry's key as the worker set it."""
-    told_steps: int = 0
-    """If it is loose, the answered prompts and the tool calls in its history."""
     own_steps: int = 0
+    """If it is loose, what its turn adds to the entry's `told_steps`."""
     first_turn: int = 0
     """For a conversation's second turn, the link that the first would offer if it had no id."""
 
@@ -132,7 +131,7 @@ class Packer:
             logged.offers, logged.wants = offered_and_wanted(
                 told, history, turn.messages, self._seed
             )
-            logged.told_steps, logged.own_steps = _steps_in(told), _steps_in([turn.messages])
+            entry.told_steps, logged.own_steps = _steps_in(told), _steps_in([turn.messages])
         elif turn.call_ids:
             entry.first_call = hash_of(turn.call_ids[0])
             entry.calls = tuple(map(hash_of, turn.call_ids)) if turn.pending else ()
@@ -166,6 +165,7 @@ class Packer:
         entry.has_error = (details.get("error") or NEVER_FINISHED) != NEVER_FINISHED
         entry.is_omitted = bool(details.get("omitted"))
         entry.is_pending, entry.echoes_history = turn.pending, turn.echoes_history
+        entry.may_be_retried, entry.is_first_turn = turn.may_be_retried, turn.is_first_turn
         if turn.call_key:
             entry.call_key = link_name("turn", self._namespace, turn.call_key)
         if turn.follows:

@@ -57,8 +57,7 @@ def prompt_and_reply(messages: Sequence[Message]) -> tuple[str, str]:
     prompt = messages[0].content.strip() if messages and messages[0].role == "user" else ""
     for message in reversed(messages):
         if message.role == "assistant" and message.content:
-            # A model's thoughts are usually taken out before its reply goes into a history.
-            return prompt, message.content.rpartition("</think>")[2].strip()
+            return prompt, message.content.strip()
     return prompt, ""
 
 
@@ -109,6 +108,11 @@ class Entry(_Stored):
     """See `Transcript`."""
     has_short_history: bool = False
     """With no conversation id, the record before has turns or tool calls that this one leaves out."""
+    may_be_retried: bool = False
+    is_first_turn: bool = False
+    """See `Turn` for both."""
+    told_steps: int = 0
+    """With no conversation id, the answered prompts and the tool calls in its history."""
 
 
 class Graded(_Stored):

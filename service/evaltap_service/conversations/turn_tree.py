@@ -14,6 +14,8 @@ from evaltap_service.conversations.alignment import KnownTurn, is_alike, paired
 from evaltap_service.conversations.outline import Entry, Outline, Segment
 from evaltap_service.record.keys import chained, key_within
 
+_LONGEST_RETRY = 120
+"""The seconds after a failed call within which the same request counts as its retry."""
 _LOOK_BACK = 200
 """How many turns that a history leaves out may lie among those that it tells."""
 
@@ -64,7 +66,7 @@ class Node(Struct, eq=False):
 def place(conversation: bytes, outline: Outline) -> list[Node]:
     """Every node, each after its parent, and otherwise in order of time."""
     tree = _Tree(conversation, outline)
-    entries = _in_order(outline.entries)
+    entries = _without_retried(_in_order(outline.entries), outline)
     for number in predecessors_first(entries):
         tree.add(entries[number])
     return _parents_first(tree.nodes)
@@ -88,6 +90,24 @@ def predecessors_first(entries: Sequence[Entry]) -> Sequence[int]:
                 ready += blocked.pop(name, ())
         ordered += ready
     return ordered + [number for circle in blocked.values() for number in circle]
+
+
+def _without_retried(entries: list[Entry], outline: Outline) -> list[Entry]:
+    """A failed call that a later one repeats is part of that one's turn."""
+    if not any(entry.may_be_retried for entry in entries):
+        return entries
+    kept = []
+    later: dict[tuple[int, int, int], Entry] = {}
+    # Where times are in whole seconds, a success counts as later than the failures beside it.
+    for entry in sorted(entries, key=lambda e: (e.time, not e.may_be_retried))[::-1]:
+        request = entry.before, entry.follows, outline.segment_of(entry.text).prompt
+        retry = later.get(request) if entry.may_be_retried else None
+        is_same_loop = retry and entry.call_key and entry.call_key == retry.call_key
+        if not (retry and (is_same_loop or retry.time - entry.time <= _LONGEST_RETRY)):
+            kept.append(entry.key)
+        later[request] = entry
+    stays = set(kept)
+    return [entry for entry in entries if entry.key in stays]
 
 
 def _in_order(entries: list[Entry]) -> list[Entry]:
@@ -213,7 +233,7 @@ class _Tree:
         if end := self._end_of_a_whole(entry, segment):
             end.key, end.entry, end.text, end.segment = entry.key, entry, entry.text, segment
             return end
-        parent = self._latest if self._outline.is_named else None
+        parent = self._latest if self._outline.is_named and not entry.is_first_turn else None
         twin = self._by_id.get(entry.id)
         is_regenerated = twin is not None and twin.segment.prompt == segment.prompt
         if twin and is_regenerated:

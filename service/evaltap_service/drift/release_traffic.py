@@ -57,7 +57,15 @@ class ReleaseTraffic:
         if details.input_tokens is not None and (
             price := project.agent_price(details.labels.get("model"))
         ):
-            yield "cost_usd", price.of(details.input_tokens, details.output_tokens or 0)
+            yield (
+                "cost_usd",
+                price.of(
+                    details.input_tokens,
+                    details.output_tokens or 0,
+                    details.cached_tokens,
+                    details.cache_write_tokens,
+                ),
+            )
 
 
 def paired(

@@ -153,7 +153,12 @@ class _Scrape:
                 if used.metered and (price := self._project.agent_price(model)):
                     more |= {
                         "priced": used.metered,
-                        "usd": price.of(used.input_tokens, used.output_tokens),
+                        "usd": price.of(
+                            used.input_tokens,
+                            used.output_tokens,
+                            used.cached_tokens,
+                            used.cache_write_tokens,
+                        ),
                     }
                 for name, amount in more.items():
                     sums[which][name] += amount

@@ -45,7 +45,8 @@ class HeldPieces:
             return "expired"
         if id in turn.ids:
             return "duplicate"
-        if turn.stored and turn.stored.held_from is None and turn.stored.joined_at is None:
+        is_closed = turn.stored and turn.stored.held_from is None and turn.stored.joined_at is None
+        if is_closed and not piece.is_of_a_conversation:  # which may be taken up again at any time
             return "late"
         if len(turn.ids) >= MAX_PIECES * PIECE_ID_BYTES:
             return "one too many"

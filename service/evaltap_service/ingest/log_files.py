@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from evaltap.errors import EvaltapError
-from evaltap.formats.reader import ReadOptions
+from evaltap.formats.options import ReadOptions
 from evaltap_service.base.config.sources import FileSource, SourceConfig
 from evaltap_service.project import Project
 from evaltap_service.sources.file_entry import UnreadableFile

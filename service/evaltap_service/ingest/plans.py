@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from evaltap.definition import Metric
-from evaltap.formats.reader import ReadOptions
+from evaltap.formats.options import ReadOptions
 from evaltap_service.conversations.due_turns import Rules
 from evaltap_service.workers.tasks import Plan
 

@@ -8,10 +8,12 @@ from dataclasses import dataclass, field
 
 from evaltap.exchange import Exchange
 from evaltap.formats.base import PassedOver, Record
+from evaltap.formats.coverage import unused_prose
 from evaltap.formats.guessing import more_fields
-from evaltap.formats.mapping import plain_name
+from evaltap.formats.options import ReadOptions
+from evaltap.formats.paths import plain_name
 from evaltap.formats.plain import FLAT, MESSAGES
-from evaltap.formats.reader import Reader, ReadOptions
+from evaltap.formats.reader import Reader
 from evaltap.formats.registry import FORMATS
 from evaltap_service.base import clock
 from evaltap_service.base.config.sources import SourceConfig
@@ -99,12 +101,23 @@ class Preview:
     def unused_columns(self) -> list[str]:
         if self.options.own_function:
             return []
-        paths = [*self.options.fields.values(), *self.options.where]
+        paths = self.options.keys_read
         paths += [c for name in self.formats.keys() & FORMATS.keys() for c in FORMATS[name].columns]
         used = {plain_name(path).partition(".")[0] for path in paths}
         rows = [raw.data for raw in self._first[:_RECORDS_TRIED] if isinstance(raw.data, dict)]
         columns = dict.fromkeys(column for row in rows for column in row if column)
         return [column for column in columns if plain_name(column).partition(".")[0] not in used]
+
+    def unused_prose(self) -> list[str]:
+        """The paths of words that reach no exchange, in records that are a team's own."""
+        if not self.is_plain or self.options.own_function:
+            return []
+        reader, paths = self.project.reader(self.options), dict[str, None]()
+        for record in self._first_records():
+            if turns := reader.read(record, "", clock.utcnow()).turns:
+                paths |= dict.fromkeys(unused_prose(record, turns))
+        ignored = {*self.options.ignore, *self.unused_columns()}
+        return [path for path in paths if ignored.isdisjoint(path.split("."))]
 
     def _first_records(self) -> Iterator[Record]:
         for raw in self._first[:_RECORDS_TRIED]:

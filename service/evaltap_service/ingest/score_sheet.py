@@ -11,7 +11,7 @@ from operator import attrgetter
 from typing import Any, TextIO
 
 from evaltap.definition import Metric
-from evaltap.formats.reader import ReadOptions
+from evaltap.formats.options import ReadOptions
 from evaltap.stats import ConversationSums, Tally
 from evaltap_service.ingest.pipeline import Pipeline
 from evaltap_service.ingest.plans import turn_plan

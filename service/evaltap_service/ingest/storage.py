@@ -66,6 +66,9 @@ class Storage:
         """The keys of the conversations that they name, or may be given, and that are erased."""
         return set()
 
+    def mark_as_erased(self, conversation: bytes) -> None:
+        """The next pruning erases whatever else the store has of it."""
+
     def drop_erased_pieces(self, turns: Iterable[bytes]) -> None:
         """Delete the pieces of these joined turns, where they are of an erased conversation."""
 

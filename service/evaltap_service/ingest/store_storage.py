@@ -61,6 +61,9 @@ class StoreStorage(Storage):
     def erased_among(self, turns: Sequence[LoggedTurn]) -> set[bytes]:
         return tombstones.erased_among(self._connection, self._source, turns)
 
+    def mark_as_erased(self, conversation: bytes) -> None:
+        tombstones.add(self._connection, [conversation])
+
     def drop_erased_pieces(self, turns: Iterable[bytes]) -> None:
         tombstones.drop_pieces(self._connection, turns)
 

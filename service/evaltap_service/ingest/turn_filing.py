@@ -61,7 +61,7 @@ class Filing:
         for result in results:
             if len(result.turns) == 1 and self._is_live and not result.passed_over:
                 entry = result.turns[0].entry
-                if entry.is_pending or not result.turns[0].segment.prompt:
+                if entry.is_pending or entry.may_be_retried or not result.turns[0].segment.prompt:
                     entry.uncounted = result.records
         earlier_rows = self._prepare(turns)
         fates: list[Fate] = ["used"] * len(turns)
@@ -287,7 +287,11 @@ class Filing:
         """The record has been read before, in another way. It keeps the row that it got then."""
         entry, former = turn.entry, self._conversations.get(row.conversation)
         if row.is_erased and not conversation.outline.is_erased:
-            return "duplicate"  # under its new name it would get its text back
+            if not (conversation.outline.is_named and row.time == entry.time and entry.is_dated):
+                return "duplicate"  # under its new name it would get its text back
+            # It was erased as a conversation of its own, and later histories would repeat it.
+            conversation.outline.is_erased = True
+            self._storage.mark_as_erased(conversation.key)
         was_swept, entry.key = row.is_swept, row.key
         if old := former.with_row(row.key):
             entry.key, was_swept = old.key, old.is_swept

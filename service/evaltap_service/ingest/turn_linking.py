@@ -116,8 +116,8 @@ class Linker:
     def offer(self, turns: Sequence[LoggedTurn]) -> None:
         """Note that these turns have records of their own, so that no history need stand in for them."""
         for turn in sorted(turns, key=lambda turn: (turn.entry.time, len(turn.history))):
-            before = max(turn.told_steps, self._steps_before(turn))
-            turn.entry.has_short_history = before > turn.told_steps
+            before = max(turn.entry.told_steps, self._steps_before(turn))
+            turn.entry.has_short_history = before > turn.entry.told_steps
             steps = _MOST_STEPS if turn.entry.is_pending else before + turn.own_steps
             is_first = not (turn.history or turn.conversation_id)
             for place, name in enumerate(turn.offers):
@@ -143,6 +143,9 @@ class Linker:
             teller = self._conversations.get(known[:_KEY_BYTES])
             if wanted := teller.outline.wants.pop(name, None):
                 teller.outline.cover(*wanted)
+                for entry in teller.outline.entries:
+                    if entry.before == wanted[0] and entry.told_steps < offer.steps < _MOST_STEPS:
+                        entry.has_short_history = True
                 self._conversations.note_news(teller)
         self._links.set(name, offer.packed())
 

@@ -6,8 +6,11 @@ from typing import Any
 from evaltap import jsontext
 from evaltap.errors import EvaltapError
 from evaltap.formats.base import Filtered, PassedOver, Record
-from evaltap.formats.mapping import MISSING, leaves, lookup, require_match
-from evaltap.formats.reader import Reader, ReadOptions
+from evaltap.formats.details import first
+from evaltap.formats.mapping import leaves, require_match
+from evaltap.formats.options import ReadOptions
+from evaltap.formats.paths import MISSING, value_at
+from evaltap.formats.reader import Reader
 from evaltap.formats.times import read_time
 from evaltap.messages import as_text
 from evaltap_service.base import clock
@@ -28,8 +31,10 @@ def read_outcome(raw: RawRecord, config: OutcomeSource) -> Outcome:
             raise PassedOver(raw.problem)
         record = reader.decoded(raw.data)
         require_match(record, config.where)
-        fields = {name: lookup(record, config.fields.get(name, name)) for name in OUTCOME_FIELDS}
+        fields = {name: value_at(record, config.fields.get(name, name)) for name in OUTCOME_FIELDS}
         _require_fields(fields, record, config)
+        if config.fields.get("value", "value") == "value":
+            fields["value"] = _value_by_its_type(record, fields["value"])
         if fields["value"] in (None, ""):
             raise Filtered("it has no value")
         given = {name: value for name, value in fields.items() if value is not MISSING}
@@ -68,6 +73,16 @@ def outcome_from(
         comment=jsontext.storable(as_text(given.get("comment"))[:LONGEST_COMMENT]),
         origin=origin,
     )
+
+
+def _value_by_its_type(score: Record, value: Any) -> Any:
+    """Langfuse gives a score that is text, or a category, the `value` 0."""
+    kind = str(first(score, "data_type", "dataType", "datatype")).upper()
+    if kind in ("TEXT", "CORRECTION"):
+        raise Filtered("it is a text, not a rating")
+    if kind == "CATEGORICAL":
+        return first(score, "string_value", "stringValue", "stringvalue") or value
+    return value
 
 
 def _id(logged: Any) -> str:

@@ -42,10 +42,10 @@ def with_plain_keys(
 
 
 def began_with_conversation_ids(connection: Connection, source: StoredSource) -> bool:
-    """True also if it has no rows to tell by."""
+    """Whether each of its first rows has one. True also if it has no rows to tell by."""
     query = sa.select(exchanges.c.conversation).where(exchanges.c.source_id == source.id)
     first = connection.scalars(query.order_by(exchanges.c.number).limit(20)).all()
-    return any(first) or not first
+    return all(first)
 
 
 def rowless_among(connection: Connection, keys: Iterable[bytes]) -> dict[bytes, Any]:

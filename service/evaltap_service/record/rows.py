@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import astuple, replace
 
-from evaltap.exchange import Exchange
+from evaltap.exchange import Exchange, Usage
 from evaltap.verdict import OUTCOMES, Outcome
 from evaltap_service.base.wording import iso
 from evaltap_service.record.activity import Calls
@@ -16,8 +16,8 @@ MAX_LABEL_CHARACTERS = 200
 Slices = tuple[tuple[str, str], ...]
 """The labels that rates are sliced by, with an exchange's values."""
 
-Measured = tuple[float | None, float | None, float | None]
-"""An exchange's seconds of latency, and its tokens in and out."""
+Measured = tuple[float | None, ...]
+"""An exchange's seconds of latency, its tokens in and out, and then any cached and cache-write ones."""
 _USUAL_SCORES = {"pass": 1.0, "fail": 0.0, "skip": None, "error": None}
 
 
@@ -30,6 +30,8 @@ class Details(Struct, array_like=True, gc=False):
     latency_seconds: float | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
 
 
 def details_of(x: Exchange, place: str = "") -> bytes:
@@ -37,7 +39,12 @@ def details_of(x: Exchange, place: str = "") -> bytes:
     labels = {name: value[:MAX_LABEL_CHARACTERS] for name, value in x.labels.items()}
     fields: list[object] = [x.id, x.conversation_id, place, labels]
     if x.usage:
-        fields += x.latency_seconds, x.usage.input_tokens, x.usage.output_tokens
+        fields += (
+            x.latency_seconds,
+            x.usage.input_tokens,
+            x.usage.output_tokens,
+            *_cache_use(x.usage),
+        )
     elif x.latency_seconds is not None:
         fields.append(x.latency_seconds)
     return msgspec.json.encode(fields)
@@ -47,7 +54,13 @@ def measured_in(x: Exchange) -> Measured | None:
     if not x.usage:
         return None if x.latency_seconds is None else (x.latency_seconds, None, None)
     read, written = x.usage.input_tokens, x.usage.output_tokens
-    return x.latency_seconds, read and float(read), written and float(written)
+    cache = map(float, _cache_use(x.usage))
+    return x.latency_seconds, read and float(read), written and float(written), *cache
+
+
+def _cache_use(usage: Usage) -> tuple[int, ...]:
+    counts = usage.cached_tokens or 0, usage.cache_write_tokens or 0
+    return counts if any(counts) else ()
 
 
 class RowVerdict(Struct, array_like=True, frozen=True, cache_hash=True, gc=False):

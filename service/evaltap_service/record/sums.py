@@ -25,6 +25,10 @@ def _five_numbers() -> list[float]:
     return [0, 0, 0, 0, 0]
 
 
+_USAGE_SUMS = 7
+"""As many as `usage.Usage` has fields."""
+
+
 @dataclass
 class Sums:
     """Each is by the start of a bucket of time."""
@@ -40,7 +44,7 @@ class Sums:
     traffic: Counter[tuple[int, float]] = field(default_factory=Counter)
     """Exchanges, by the share of its traffic that the source delivered."""
     usage: dict[tuple[int, Slices], list[float]] = field(
-        default_factory=lambda: defaultdict(_five_numbers)
+        default_factory=lambda: defaultdict(lambda: [0.0] * _USAGE_SUMS)
     )
     activity: Counter[tuple[int, str, str]] = field(default_factory=Counter)
     """By hour, measure, and the name of a tool or a bin of latency."""
@@ -124,7 +128,7 @@ def _time_of(row: ExchangeRow) -> float:
 
 
 def _add_usage(sums: list[float], measured: Measured) -> None:
-    seconds, read, written = measured
+    seconds, read, written, *cache = measured
     if seconds is not None:
         sums[0] += 1
         sums[1] += seconds
@@ -132,6 +136,8 @@ def _add_usage(sums: list[float], measured: Measured) -> None:
         sums[2] += 1
         sums[3] += read or 0
         sums[4] += written or 0
+    for place, tokens in enumerate(cache, start=5):
+        sums[place] += tokens or 0
 
 
 def _subtract(sums: dict[Key, list[float]], other: dict[Key, list[float]]) -> None:

@@ -249,6 +249,10 @@ usage = Table(
         required(name, Double)
         for name in ("timed", "seconds", "metered", "input_tokens", "output_tokens")
     ),
+    *(
+        Column(name, Double, nullable=False, server_default="0")
+        for name in ("cached_tokens", "cache_write_tokens")
+    ),
     sqlite_with_rowid=False,
     info=BY_LABEL,
 )

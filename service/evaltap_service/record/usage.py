@@ -17,6 +17,8 @@ class Usage(NamedTuple):
     metered: float = 0
     input_tokens: float = 0
     output_tokens: float = 0
+    cached_tokens: float = 0
+    cache_write_tokens: float = 0
 
 
 def add(

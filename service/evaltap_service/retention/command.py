@@ -33,5 +33,10 @@ def erase(
             "same words, as several customers' may, and stayed. To erase the rest of the "
             "conversation, give the id of a later exchange of it."
         )
+    if erased.needs_backfill:
+        note(
+            "An earlier release stored exchanges of this source under no conversation. Run "
+            "`evaltap backfill` over them once, which erases any that prove to be of this one."
+        )
     if erased.cases:
         note(f"These cases came from it, and are yours to remove: {', '.join(erased.cases)}")

@@ -56,6 +56,8 @@ class Erased:
     """Cases that were promoted from it. Their files are the team's to remove."""
     doubtful: int = 0
     """Exchanges with no conversation id that carry on from the same words, and were left."""
+    needs_backfill: bool = False
+    """An older release may have stored more of it, under no conversation."""
 
 
 def erase_conversation(
@@ -143,7 +145,13 @@ def _erase(
     _erase_rejections(connection, target, its_alone)
     erase_quotations(connection, keys)
     remember(connection, _UNCOMPACTED, 1 + int(recall(connection, _UNCOMPACTED) or 0))
-    return Erased(with_text, sorted(cases), len(target.doubtful - conversations))
+    is_named = any(each.conversation_id for each in details)
+    needs_backfill = is_named and any(
+        known[name].upgraded_at
+        and not exchanges.began_with_conversation_ids(connection, known[name])
+        for name in target.sources
+    )
+    return Erased(with_text, sorted(cases), len(target.doubtful - conversations), needs_backfill)
 
 
 def _is_shared(connection: Connection, source: StoredSource, id: str) -> bool:

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from evaltap import jsontext
 from evaltap.formats.reader import MAX_RECORD_BYTES, TOO_LARGE
+from evaltap.formats.wrappers import after_the_prefix, is_a_loggers_line
 from evaltap_service.sources.file_entry import FileEntry
 
 _CRI = re.compile(rb"(\d{4}-\d\d-\d\dT\S+) (stdout|stderr) ([PF])(?::\S*)?(?: |$)")
@@ -82,8 +83,10 @@ class OutputLine:
 
 def is_object(text: bytes | bytearray) -> bool:
     text = text.strip()
-    if not (text.startswith(b"{") and text.endswith(b"}")):
+    if not text.endswith(b"}"):
         return False
+    if not text.startswith(b"{"):
+        return is_a_loggers_line(bytes(text)) and after_the_prefix(bytes(text)) is not None
     try:
         _check_json(text)
     except (ValueError, RecursionError):

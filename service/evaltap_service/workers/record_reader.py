@@ -48,6 +48,8 @@ class RecordReader:
         result.place = f"turn {pieces[0].turn}"
         for turn in result.turns:
             turn.entry.pieces = len(pieces)
+            if pieces[0].is_of_a_conversation:  # a later joining may lack the earlier turns
+                turn.entry.origin = hash_of(turn.id, turn.entry.origin)
         if result.passed_over == "rejected":
             result.mentions = list({piece.conversation_id or piece.turn for piece in pieces})
         return result

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from evaltap.exchange import Exchange
 from evaltap.formats.base import Piece
-from evaltap.formats.reader import ReadOptions
+from evaltap.formats.options import ReadOptions
 from evaltap_service.conversations.due_turns import Rules
 from evaltap_service.conversations.logged_turn import LoggedTurn
 from evaltap_service.conversations.texts import Texts, compressed, decompressed
@@ -79,11 +79,15 @@ class PackedPiece(_Sent):
     time: float | None
     conversation_id: str | None
     body: bytes
+    is_of_a_conversation: bool = False
 
     @classmethod
     def of(cls, piece: Piece) -> "PackedPiece":
         time = piece.timestamp.timestamp() if piece.timestamp else None
-        return cls(piece.turn, piece.id, time, piece.conversation_id, compressed(_encode(piece)))
+        body = compressed(_encode(piece))
+        return cls(
+            piece.turn, piece.id, time, piece.conversation_id, body, piece.is_of_a_conversation
+        )
 
 
 _encode = msgspec.json.Encoder().encode

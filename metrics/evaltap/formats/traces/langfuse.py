@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from evaltap import jsontext
+from evaltap.formats.amounts import read_amount
 from evaltap.formats.base import Format, Record
-from evaltap.formats.details import filled, first, read_amount
+from evaltap.formats.details import filled, first
+from evaltap.formats.thumbs import thumb_among
 from evaltap.formats.traces.conventions import langfuse_kind
 from evaltap.formats.traces.logged import LoggedSpan, attributes_for, nanoseconds
 from evaltap.formats.traces.transcripts import assemble, pieces_of
@@ -70,12 +72,24 @@ def _attributes(kind: str, row: Record) -> dict[str, Any]:
         conversation=row.get("sessionid"),
         model=first(row, "model", "providedmodelname"),
         usage=first(row, "usagedetails", "usage"),
+        feedback=thumb_among(_peoples_scores(row)),
     )
     labels = {
         "service.version": row.get("release"),
         "deployment.environment": row.get("environment"),
     }
     return found | filled(**labels, **{"gen_ai.agent.version": row.get("version")})
+
+
+def _peoples_scores(row: Record) -> Iterator[tuple[Any, Any]]:
+    """A text score has the `value` 0, which is no rating. The source `EVAL` is a judge."""
+    listed = jsontext.parsed(row.get("scores"))
+    for score in (
+        _respelt(s) for s in (listed if isinstance(listed, list) else ()) if isinstance(s, dict)
+    ):
+        kind = score.get("datatype") or "NUMERIC"
+        if score.get("source") != "EVAL" and kind in ("BOOLEAN", "NUMERIC", "CATEGORICAL"):
+            yield score.get("name"), score.get("stringvalue" if kind == "CATEGORICAL" else "value")
 
 
 LANGFUSE = Format(

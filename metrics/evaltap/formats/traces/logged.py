@@ -4,12 +4,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from evaltap.formats.base import Record
-from evaltap.formats.details import filled, read_usage
+from evaltap.formats.details import filled
 from evaltap.formats.times import read_time
+from evaltap.formats.usage import read_usage
 
 KIND = "openinference.span.kind"
 OMITTED = "evaltap.omitted"
 """Why a format that is known to leave content out has done so."""
+FEEDBACK, RETURNED = "evaltap.feedback", "evaltap.returned"
+"""For the fields of `Span` that have these names."""
 
 
 @dataclass(slots=True)
@@ -47,10 +50,11 @@ def attributes_for(
     conversation: Any = None,
     model: Any = None,
     usage: Any = None,
+    feedback: float | None = None,
 ) -> Record:
     counts = read_usage(usage) or {}
     return filled(
         **{KIND: kind, "input.value": input, "output.value": output},
-        **{"session.id": conversation, "llm.model_name": model},
+        **{"session.id": conversation, "llm.model_name": model, FEEDBACK: feedback},
         **{f"gen_ai.usage.{name}": count for name, count in counts.items()},
     )

@@ -1,18 +1,36 @@
-"""MLflow's traces, from `Trace.to_json` in versions 2 and 3."""
+"""MLflow's traces, from `Trace.to_json` in versions 2 and 3, or as rows of `search_traces`."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from evaltap.formats.base import Format, PassedOver, Record
 from evaltap.formats.cells import structured
 from evaltap.formats.details import filled, first
-from evaltap.formats.traces.logged import LoggedSpan
+from evaltap.formats.thumbs import thumb_among
+from evaltap.formats.traces.logged import FEEDBACK, LoggedSpan
 from evaltap.formats.traces.payloads import decoded
 from evaltap.formats.traces.transcripts import assemble, pieces_of
+from evaltap.messages import as_text
 
 
 def _recognises(record: Record) -> bool:
-    data = "info" in record and structured(record.get("data"))
-    return isinstance(data, dict) and "spans" in data
+    return ("info" in record or "spans" in record) and bool(_trace_in(record)[1])
+
+
+def _trace_in(record: Record) -> tuple[Record, list[Record]]:
+    """The trace's info and its spans, from a trace or from a row of `search_traces`."""
+    if isinstance(data := structured(record.get("data")), dict) and "info" in record:
+        return structured(record["info"]), data.get("spans") or []
+    spans = structured(record.get("spans"))
+    is_row = isinstance(spans, list) and spans and "mlflow." in as_text(spans[0])
+    return record, list(map(structured, spans)) if is_row else []
+
+
+def _peoples_scores(info: Record) -> Iterator[tuple[Any, Any]]:
+    for each in map(structured, structured(info.get("assessments")) or ()):
+        is_human = (each.get("source") or {}).get("source_type") == "HUMAN"
+        if is_human and each.get("valid") is not False and each.get("feedback"):
+            yield first(each, "assessment_name", "name"), each["feedback"].get("value")
 
 
 def _attributes(span: Record) -> Record:
@@ -23,10 +41,11 @@ def _attributes(span: Record) -> Record:
 
 
 def _spans(record: Record) -> Iterator[LoggedSpan]:
-    info = structured(record["info"])
-    metadata = first(info, "trace_metadata", "request_metadata") or {}
-    session = filled(**{"session.id": metadata.get("mlflow.trace.session")})
-    for span in structured(record["data"])["spans"]:
+    info, spans = _trace_in(record)
+    metadata = structured(first(info, "trace_metadata", "request_metadata")) or {}
+    thumb = thumb_among(_peoples_scores(info))
+    session = filled(**{"session.id": metadata.get("mlflow.trace.session"), FEEDBACK: thumb})
+    for span in spans:
         status = span.get("status") or {"code": span.get("status_code")}
         message = status.get("message") or span.get("status_message") or ""
         yield LoggedSpan(
@@ -47,6 +66,6 @@ MLFLOW = Format(
     "mlflow",
     _recognises,
     read=lambda record: pieces_of(_spans(record)),
-    columns=("info", "data"),
+    columns=("info", "data", "spans", "trace_id", "request_id", "trace_metadata", "assessments"),
     assemble=assemble,
 )

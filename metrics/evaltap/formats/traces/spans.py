@@ -11,14 +11,15 @@ from evaltap import jsontext
 from evaltap.formats import notes
 from evaltap.formats.base import PassedOver, Record
 from evaltap.formats.bodies import trouble_in
-from evaltap.formats.details import filled, first, read_usage
+from evaltap.formats.details import filled, first
 from evaltap.formats.traces import contents
 from evaltap.formats.traces.conventions import translated
 from evaltap.formats.traces.log_records import DETAILS_EVENT
-from evaltap.formats.traces.logged import KIND, OMITTED, LoggedSpan
+from evaltap.formats.traces.logged import FEEDBACK, KIND, OMITTED, RETURNED, LoggedSpan
+from evaltap.formats.usage import read_usage
 from evaltap.messages import Message, as_text
 
-Role = Literal["agent", "workflow", "model", "tool", "other"]
+Role = Literal["agent", "workflow", "model", "tool", "guard", "other"]
 
 _ROLES: dict[str, Role] = {
     **dict.fromkeys(("invoke_agent", "agent"), "agent"),
@@ -26,14 +27,13 @@ _ROLES: dict[str, Role] = {
     **dict.fromkeys(("chat", "generate_content", "text_completion", "completion"), "model"),
     **dict.fromkeys(("llm", "call_llm"), "model"),
     **dict.fromkeys(("execute_tool", "tool", "retrieval", "retriever"), "tool"),
+    **dict.fromkeys(("guardrail", "apply_guardrail", "evaluator"), "guard"),
 }
-_UNGRADED_KINDS = (
-    *("unknown", "embedding", "reranker", "guardrail", "evaluator", "prompt", "parser"),
-)
+_UNGRADED_KINDS = (*("unknown", "embedding", "reranker", "prompt", "parser"),)
 _HOLDS_MESSAGES = re.compile(
     r"llm\.(in|out)put_messages|ai\.(prompt|response\.text)|mlflow\.spanIn"
 )
-_TOKEN_COUNT = re.compile(r"(gen_ai\.usage|llm\.token_count)\.\w+")
+_TOKEN_COUNT = re.compile(r"(?:gen_ai\.usage|llm\.token_count|llm\.usage)\.([\w.]+)")
 _TOOL_NAME_KEYS = ("gen_ai.tool.name", "tool.name")
 _ROLE_KEYS = (
     KIND,
@@ -82,6 +82,9 @@ class Span(msgspec.Struct, omit_defaults=True, eq=False):
     usage: Record | None = None
     labels: Record = {}
     conversation: str | None = None
+    feedback: float | None = None
+    returned: Any = None
+    """The output in a record that ends a span, and does not say what kind of span that is."""
     is_running: bool = False
     is_fragment: bool = False
     with_whole_trace: bool = False
@@ -112,7 +115,19 @@ def merged(fragments: Iterable[Span]) -> list[Span]:
             span.end, span.labels = max(span.end, other.end), other.labels | span.labels
             for name in ("outputs", "arguments", "error", "omitted", "usage", "conversation"):
                 setattr(span, name, getattr(span, name) or getattr(other, name))
+            if span.is_running and other.role == "other":
+                _end_with(span, other.returned)
     return [span for span, *_ in by_id.values()]
+
+
+def _end_with(span: Span, returned: Any) -> None:
+    span.is_running = False
+    if span.role != "other":
+        _, span.outputs = (
+            contents.of_tool({"output.value": returned}, [], span.error)
+            if span.role == "tool"
+            else contents.of_conversation({"output.value": returned}, [], span.role == "model")
+        )
 
 
 def _fill(span: Span, logged: LoggedSpan) -> None:
@@ -122,7 +137,9 @@ def _fill(span: Span, logged: LoggedSpan) -> None:
             attributes = attributes | more
     span.role = _role(logged.name, attributes)
     span.conversation = as_text(first(attributes, *_CONVERSATION_KEYS)) or None
-    if span.role == "other":
+    span.feedback = attributes.get(FEEDBACK)
+    if span.role in ("other", "guard"):
+        span.returned = attributes.get(RETURNED)
         return
     attributes = attributes | contents.decoded(attributes)
     known = logged.resource | attributes
@@ -169,11 +186,9 @@ def _add_content(span: Span, attributes: Record, events: list[tuple[str, Record]
     )
     span.error = span.error or trouble_in(as_text(reasons).strip('["]').lower(), span.outputs)
     counts = {
-        key.rpartition(".")[2]: count
-        for key, count in attributes.items()
-        if _TOKEN_COUNT.fullmatch(key)
+        m[1]: count for key, count in attributes.items() if (m := _TOKEN_COUNT.fullmatch(key))
     }
-    span.usage = read_usage(counts)
+    span.usage = read_usage(counts, includes_cache=True)
 
 
 def _failure(logged: LoggedSpan, attributes: Record) -> str | None:

@@ -7,11 +7,12 @@ from datetime import UTC, datetime
 import msgspec
 
 from evaltap.formats.base import Filtered, PassedOver, Piece, Transcript
-from evaltap.formats.details import filled, total_usage
+from evaltap.formats.details import filled
 from evaltap.formats.traces.contents import CAPTURE_SETTING
 from evaltap.formats.traces.logged import LoggedSpan
 from evaltap.formats.traces.spans import Span, merged, read_span
 from evaltap.formats.traces.tree import Run, Tree
+from evaltap.formats.usage import total_usage
 from evaltap.messages import (
     Message,
     ToolRequest,
@@ -36,7 +37,7 @@ def pieces_of(logged_spans: Iterable[LoggedSpan]) -> Iterator[Piece]:
     if not all(logged.trace and logged.id for logged, _ in spans):
         raise PassedOver("a span in it has no trace id or span id")
     # A record shares the outcome of its first trace, so that should be one that is graded.
-    for logged, span in sorted(spans, key=lambda item: item[1].role == "other"):
+    for logged, span in sorted(spans, key=lambda item: item[1].role in ("other", "guard")):
         data, time = msgspec.to_builtins(span), _time(span.start)
         yield Piece(logged.trace, span.id + logged.fragment, data, time, span.conversation)
 
@@ -47,7 +48,12 @@ def assemble(pieces: list[Piece]) -> list[Transcript]:
         if omitted := next((span.omitted for span in tree.spans if span.omitted), None):
             raise PassedOver(omitted)
         raise Filtered("the trace has no span of an agent or a model call")
-    return [_transcript(run, tree) for run in runs]
+    transcripts = [_transcript(run, tree) for run in runs]
+    # A thumb is given to a trace, and so at the end of its last turn.
+    transcripts[-1].details |= filled(
+        feedback=next((s.feedback for s in tree.spans if s.feedback), None)
+    )
+    return transcripts
 
 
 def _transcript(run: Run, tree: Tree) -> Transcript:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from evaltap.formats.parts import read_result
+from evaltap.formats.traces.call_purposes import answering_calls, calls_by_prompt
 from evaltap.formats.traces.spans import Span
 
 
@@ -69,7 +70,8 @@ class Tree:
                 (started[-1] if started else runs[0]).tools.append(tool)
         for run in runs:
             run.tools.sort(key=lambda tool: tool.start)
-        return runs
+            _drop_checks(run)
+        return [turn for run in runs for turn in _turns_of(run)]
 
     def _outermost_workflow(self) -> list[Span]:
         """The span that stands for the agent, in a trace that has no span of one or of a model call."""
@@ -85,7 +87,7 @@ class Tree:
             span = todo.pop()
             if span.role in ("agent", "model", "tool"):
                 found.append(span)
-            else:
+            elif span.role != "guard":  # what a guardrail's own model says is no reply
                 todo += self._children[span.id]
         return sorted(found, key=lambda span: (span.start, span.end, span.id))
 
@@ -151,3 +153,26 @@ def _carries_on(run: Run, following: Run) -> bool:
     answered = any(m.role == "assistant" and m.content == said[-1].content for m in heard)
     asks_anew = answered and heard[-1].role == "user"
     return run.workflow is not None and run.workflow is following.workflow and not asks_anew
+
+
+def _drop_checks(run: Run) -> None:
+    """Leave out the calls that only check the prompt or the reply, where no span says so."""
+    if len(run.calls) < 2:
+        return
+    run.calls = answering_calls(run.calls, _outermost(run))
+    run.tops = [top for top in run.tops if top.role != "model" or top in run.calls] or run.calls
+
+
+def _outermost(run: Run) -> list[Span]:
+    return [span for span in (*run.tops, run.workflow) if span and span.role != "model"]
+
+
+def _turns_of(run: Run) -> list[Run]:
+    """A whole session may lie in one trace, with a call or more for each prompt."""
+    if len(groups := calls_by_prompt(run.calls, _outermost(run))) < 2:
+        return [run]
+    turns = [Run(calls, None, calls) for calls in groups]
+    for tool in run.tools:
+        started = [turn for turn in turns if turn.calls[0].start <= tool.start]
+        (started[-1] if started else turns[0]).tools.append(tool)
+    return turns

@@ -7,6 +7,7 @@ import yaml
 
 from evaltap_service.app.onboarding.labels import worth_slicing
 from evaltap_service.app.onboarding.logs import Log
+from evaltap_service.app.onboarding.ratings import rating_column
 from evaltap_service.app.onboarding.trials import Trial
 from evaltap_service.base.wording import counted
 
@@ -18,7 +19,28 @@ def config_file(folder: Path, sources: Mapping[str, tuple[Log, Trial]]) -> str:
         lines += [
             f"    {line}" for line in (f"path: {_value(log.path_from(folder))}", *_keys(trial))
         ]
-    return "\n".join([*lines, ""])
+    return "\n".join([*lines, *_outcomes(folder, sources), ""])
+
+
+def _outcomes(folder: Path, sources: Mapping[str, tuple[Log, Trial]]) -> Iterator[str]:
+    """For the first log that has a column of ratings."""
+    for log, trial in sources.values():
+        if not (column := rating_column(trial.objects, trial.exchanges, trial.options.fields)):
+            continue
+        lines = ["outcomes:", f"  - name: {_value(f'logged_{column.name}')}", "    kind: file"]
+        lines += [f"    path: {_value(log.path_from(folder))}", "    fields:"]
+        lines += [f"      {ours}: {_value(path)}" for ours, path in column.fields.items()]
+        if column.bad_below is not None:
+            lines.append(f"    bad_below: {column.bad_below}")
+        yield ""
+        yield "# The log rates its conversations. `evaltap outcomes` shows which metrics predict that."
+        if not column.has_id:
+            yield "# To use this, give each record a `conversation_id`."
+        elif not column.is_in_every_record:
+            yield "# To use this, add a `where` that keeps only the records that have a rating."
+        is_ready = column.has_id and column.is_in_every_record
+        yield from (line if is_ready else f"# {line}" for line in lines)
+        return
 
 
 def _keys(trial: Trial) -> Iterator[str]:

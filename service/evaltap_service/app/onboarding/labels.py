@@ -8,7 +8,8 @@ from typing import Any
 from evaltap.exchange import Exchange
 from evaltap.formats.base import Record
 from evaltap.formats.guessing import Fields
-from evaltap.formats.mapping import FIELD_NAMES, leaves, plain_name
+from evaltap.formats.mapping import FIELD_NAMES, leaves
+from evaltap.formats.paths import plain_name
 from evaltap_service.ingest.monitor import USUAL_SLICES
 
 _MOST_LABELS = 5

@@ -9,7 +9,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from evaltap.errors import EvaltapError
-from evaltap.formats.reader import ReadOptions
+from evaltap.formats.options import ReadOptions
 from evaltap_service.ingest import log_files
 from evaltap_service.sources.records import RawRecord
 

@@ -67,13 +67,14 @@ def _of_tools(exchanges: list[Exchange]) -> Iterator[str]:
             f"No tool fails. In the sample, {failed:,} of {counted(len(calls), 'call')} did.",
             "tools_work = checks.no_tool_errors(when=lambda x: bool(x.tool_calls))",
         )
-    limit, why = _limit([len(x.tool_calls) for x in working], "turns with tools", _calls)
-    yield _commented(f"A turn takes few steps. {why}", f"bounded = checks.max_steps({limit})")
-    if any(call.arguments for call in calls):
-        limit, why = _limit([*map(_most_repeats, working)], "turns with tools", _calls)
+    steps, why = _limit([len(x.tool_calls) for x in working], "turns with tools", _calls)
+    if any(len(x.tool_calls) > 1 for x in working):  # or the agent may have no loop to run away in
+        yield _commented(f"A turn takes few steps. {why}", f"bounded = checks.max_steps({steps})")
+    repeats, why = _limit([*map(_most_repeats, working)], "turns with tools", _calls)
+    if repeats < steps and any(call.arguments for call in calls):  # or `bounded` fails first
         yield _commented(
             f"Few calls are repeats. {why}",
-            f"no_loops = checks.no_repeated_calls({limit})",
+            f"no_loops = checks.no_repeated_calls({repeats})",
         )
     if orders := "".join(_orders(working)):
         yield _commented(
@@ -84,13 +85,15 @@ def _of_tools(exchanges: list[Exchange]) -> Iterator[str]:
 
 
 def _of_cost(exchanges: list[Exchange]) -> Iterator[str]:
-    if times := [x.latency_seconds for x in exchanges if x.latency_seconds]:
+    """A figure that never varies is a placeholder, or a sample of one."""
+    times = [x.latency_seconds for x in exchanges if x.latency_seconds]
+    if len(set(times)) > 1:
         limit, why = _limit(times, "timed turns", lambda seconds: f"{seconds:,.2f} s")
         yield _commented(f"The answer comes soon. {why}", f"fast = checks.max_latency({limit})")
     used = [
         (x.usage.input_tokens or 0) + (x.usage.output_tokens or 0) for x in exchanges if x.usage
     ]
-    if any(used):
+    if len(set(used)) > 1:
         limit, why = _limit(used, "metered turns", lambda n: counted(int(n), "token"))
         yield _commented(f"A turn costs little. {why}", f"frugal = checks.max_tokens({limit})")
 

@@ -10,9 +10,11 @@ from evaltap.errors import EvaltapError
 from evaltap.exchange import Exchange
 from evaltap.formats.base import PassedOver, Record
 from evaltap.formats.guessing import Fields, text_fields
-from evaltap.formats.reader import Reader, ReadOptions
+from evaltap.formats.options import ReadOptions
+from evaltap.formats.reader import Reader
 from evaltap.formats.turns import NEVER_FINISHED
 from evaltap_service.app.onboarding import labels
+from evaltap_service.app.onboarding.ratings import numbering_of, rating_column
 from evaltap_service.ingest.preview import Preview
 from evaltap_service.project import Project
 from evaltap_service.sources.base import BATCH_RECORDS
@@ -26,6 +28,7 @@ _RECORDS_COMPARED = 200
 _HANDS_OVER = re.compile(r"(?i)transfer_?to|hand_?(off|over)|escalat|hang_?up|^end_")
 
 
+# Each is tied to the start, since a result that works may well tell of an error further on.
 _ERROR_SHAPES = (
     r"^\s*(error|exception|traceback)\b",
     r"^\s*(failed|failure)(:| to\b)",
@@ -46,6 +49,10 @@ class Trial:
     @property
     def options(self) -> ReadOptions:
         return self.preview.options
+
+    @property
+    def objects(self) -> list[Record]:
+        return _objects(self.records)
 
     @property
     def gradable(self) -> list[Exchange]:
@@ -81,6 +88,9 @@ def best_trial(project: Project, records: list[RawRecord]) -> Trial:
         more := labels.further_details(_objects(records), fields, trial.exchanges)
     ):
         trial = trial.or_better(fields=fields | more)
+    ratings = rating_column(trial.objects, trial.exchanges, trial.options.fields)
+    if ratings and not ratings.has_id and (numbering := numbering_of(trial.objects)):
+        trial = trial.or_better(fields=trial.options.fields | {"id": numbering})
     if tools := final_tools(trial.gradable):
         trial = trial.or_better(final_tools=tools)
     if pattern := tool_error_pattern(trial.gradable):
@@ -131,9 +141,6 @@ def _why_nothing(trial: Trial) -> str:
     if first is not None:
         return f"no exchange was found. {first.place}: {first.reason}"
     return "no exchange was found" if trial.records else "it holds no record"
-
-
-"""Each is tied to the start, since a result that works may well tell of an error further on."""
 
 
 def final_tools(exchanges: list[Exchange]) -> list[str]:

@@ -66,6 +66,8 @@ def preview(
         note(f"In {counted(count, 'record')}, {cause}.")
     if shown and (columns := found.unused_columns()):
         note(f"Columns that are not used: {', '.join(columns)}.")
+    if shown and (paths := found.unused_prose()):
+        note(f"Text that no metric would see: {', '.join(paths[:_CAUSES_SHOWN])}.")
     if shown and (further := found.further_fields()):
         note("Some fields are not read, and may be what these lines take them for. If so, add:")
         note(fields_block(further))

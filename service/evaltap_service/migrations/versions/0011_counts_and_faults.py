@@ -1,4 +1,4 @@
-"""One table of counts in place of three, and one of faults in place of three."""
+"""One table of counts in place of three, likewise one of faults, and sums of cached tokens."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -35,6 +35,8 @@ def upgrade() -> None:
         sa.Column("message", sa.Text, nullable=False),
         *(sa.Column(name, sa.Double) for name in ("noted_at", "faulty", "total")),
     )
+    for name in ("cached_tokens", "cache_write_tokens"):
+        op.add_column("usage", sa.Column(name, sa.Double, nullable=False, server_default="0"))
     for table, copy in _COPIES.items():
         op.execute(f"INSERT INTO {copy} FROM {table}")
         op.drop_table(table)

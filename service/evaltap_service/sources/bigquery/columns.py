@@ -7,7 +7,7 @@ from google.cloud.bigquery import SchemaField, Table
 
 from evaltap.errors import EvaltapError, suggest
 from evaltap.formats.details import DETAILS
-from evaltap.formats.mapping import plain_name
+from evaltap.formats.paths import plain_name
 from evaltap.formats.registry import FORMATS
 from evaltap.formats.usual_names import GUESSED_COLUMNS
 from evaltap_service.base.config.sources import BigQuerySource
@@ -100,10 +100,14 @@ class Columns:
     def _needed_columns(self, *, with_usual_names: bool = True) -> list[str]:
         """BigQuery charges for each column that is read."""
         config, everything = self._config, list(self._schema.values())
-        paths = (*config.fields.values(), *config.where)
-        needed = {self._column(path.partition(".")[0], everything).name.lower() for path in paths}
+        needed = {self._column(key, everything).name.lower() for key in config.keys_read}
         if isinstance(config, OutcomeKeys):
             needed |= set(OUTCOME_FIELDS) - config.fields.keys()
+            return [field.name for name, field in self._schema.items() if name in needed]
+        if config.fields.get("message") == ".":
+            return [field.name for field in everything]
+        if config.maps_events:
+            needed |= {*DETAILS, *GUESSED_COLUMNS} - config.fields.keys()
             return [field.name for name, field in self._schema.items() if name in needed]
         shapes = config.fields.keys() & {"prompt", "messages", "request"} or self._schema.keys()
         formats = [

@@ -1,4 +1,4 @@
-"""The bytes of a file, unpacked if it is gzipped."""
+"""The bytes of a file, unpacked if it is compressed with gzip or Zstandard."""
 
 import gzip
 import io
@@ -7,23 +7,53 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import zstandard
+
 from evaltap.formats.reader import TOO_LARGE
 from evaltap_service.sources.file_entry import UnreadableFile
 
 MAX_UNPACKED_LINE_BYTES = 1024 * 1024 * 1024
 MAX_LINES_A_PACKED_BYTE = 25
 BUFFER_BYTES = 256 * 1024
+_GZIP, _ZSTANDARD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
+_ZSTANDARD_STEP = 1024
+"""So many packed bytes are unpacked at a time, which bounds what a bomb can give at once."""
+
+
+class _ZstandardFile:
+    """As `GzipFile`, which tells a file that is cut off from one that has ended."""
+
+    def __init__(self, packed: io.BufferedReader) -> None:
+        self._packed, self._ready = packed, memoryview(b"")
+        self._frame = zstandard.ZstdDecompressor().decompressobj()
+
+    def read1(self, size: int) -> bytes:
+        while size and not self._ready:
+            packed = self._frame.unused_data if self._frame.eof else b""
+            if not (packed := packed or self._packed.read(_ZSTANDARD_STEP)):
+                if self._frame.eof:
+                    break
+                raise EOFError
+            if self._frame.eof:
+                self._frame = zstandard.ZstdDecompressor().decompressobj()
+            try:
+                self._ready = memoryview(self._frame.decompress(packed))
+            except zstandard.ZstdError as error:
+                raise OSError(str(error)) from error
+        given, self._ready = self._ready[:size], self._ready[size:]
+        return bytes(given)
 
 
 class _Unpacked(io.RawIOBase):
-    """Gives all that lies before a break in a gzip file, and then raises.
+    """Gives all that lies before a break in a compressed file, and then raises.
 
     Refuses a bomb: lines so short that they cannot be records, or one that never ends.
     """
 
     def __init__(self, packed: io.BufferedReader) -> None:
         self._packed, self._lines, self._unbroken = packed, 0, 0
-        self._gzip = gzip.GzipFile(fileobj=packed)
+        is_gzip = _peek(packed).startswith(_GZIP)
+        self._file = gzip.GzipFile(fileobj=packed) if is_gzip else _ZstandardFile(packed)
         self._break: Exception | None = None
 
     def readable(self) -> bool:
@@ -32,7 +62,7 @@ class _Unpacked(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         data = bytearray()
         try:
-            while not self._break and (more := self._gzip.read1(len(buffer) - len(data))):
+            while not self._break and (more := self._file.read1(len(buffer) - len(data))):
                 data += more
         except (EOFError, OSError, zlib.error) as error:
             self._break = error
@@ -79,5 +109,5 @@ def _peek(stream: io.BufferedReader) -> bytes:
 
 
 def content_of(file: io.BufferedReader) -> io.BufferedReader:
-    is_packed = _peek(file).startswith(b"\x1f\x8b")
+    is_packed = _peek(file).startswith((_GZIP, _ZSTANDARD))
     return io.BufferedReader(_Unpacked(file), BUFFER_BYTES) if is_packed else file

@@ -8,7 +8,7 @@ from functools import cache
 from itertools import islice, takewhile
 from pathlib import Path
 
-from evaltap.formats.reader import ReadOptions
+from evaltap.formats.options import ReadOptions
 from evaltap_service.base import clock
 from evaltap_service.sources.file_entry import ABANDONED_SECONDS, FileEntry, UnreadableFile, cut_off
 from evaltap_service.sources.files.content import open_file, surplus

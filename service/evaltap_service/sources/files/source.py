@@ -15,7 +15,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from evaltap.formats.reader import ReadOptions
+from evaltap.formats.options import ReadOptions
 from evaltap.jsontext import encodable
 from evaltap_service.base import clock
 from evaltap_service.base.config.sources import FileSource

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from evaltap.formats.reader import ReadOptions
+from evaltap.formats.options import ReadOptions
 from evaltap_service.base import clock
 from evaltap_service.sources.container_output import Envelope, OutputLine, envelope_of, is_object
 from evaltap_service.sources.file_entry import ABANDONED_SECONDS, FileEntry

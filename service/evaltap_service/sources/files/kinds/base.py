@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from evaltap.formats.reader import ReadOptions
+from evaltap.formats.options import ReadOptions
 from evaltap_service.sources.file_entry import FileEntry
 
 

@@ -11,7 +11,8 @@ from datetime import datetime, timedelta
 from itertools import islice
 from pathlib import Path
 
-from evaltap.formats.reader import ReadOptions
+from evaltap.formats.options import ReadOptions
+from evaltap.formats.paths import top_keys
 from evaltap_service.sources.container_output import Envelope, OutputLine, envelope_of
 from evaltap_service.sources.file_entry import FileEntry, UnreadableFile
 from evaltap_service.sources.files.content import content_of, open_file
@@ -30,7 +31,7 @@ _NO_END = (
 
 def team_unwraps(options: ReadOptions, head: bytes) -> bool:
     """Whether the source's own `format` or `fields` take the envelope off."""
-    maps_log = any(path.partition(".")[0] == "log" for path in options.fields.values())
+    maps_log = any("log" in top_keys(path) for path in options.fields.values())
     return bool(options.own_function) or (maps_log and head.startswith(b"{"))
 
 

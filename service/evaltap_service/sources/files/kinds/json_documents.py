@@ -4,12 +4,13 @@ import json
 import re
 from collections.abc import Iterator
 
+from evaltap.formats.wrappers import is_one_conversation
 from evaltap_service.sources.file_entry import FileEntry, UnreadableFile
 from evaltap_service.sources.files.kinds.base import FileKind, LogFile
 
 MAX_DOCUMENT_BYTES = 256 * 1024 * 1024
 
-_DOCUMENT = re.compile(rb'\s*(\[\s*[{\]]|\{[ \t]*\r?\n\s*")')
+_DOCUMENT = re.compile(rb'\s*(\[\s*(\[\s*)?[{\]]|\{[ \t]*\r?\n\s*")')
 _LINES_OF_ARRAYS = re.compile(rb"\s*\[[^\n]*\][ \t\r]*\n\s*[{\[]")
 _BETWEEN_ITEMS = re.compile(r"[\s,\[\]]*")
 
@@ -27,7 +28,7 @@ def _read(file: LogFile, _cursor: int, _line: int) -> Iterator[FileEntry]:
         )
     text, decoder = content.decode("utf-8-sig"), json.JSONDecoder()
     start = end = count = 0
-    line = 1
+    line, reads_as_one = 1, not (file.options.fields or file.options.own_function)
     while gap := _BETWEEN_ITEMS.match(text, end):
         if gap.end() == len(text):
             return
@@ -35,7 +36,11 @@ def _read(file: LogFile, _cursor: int, _line: int) -> Iterator[FileEntry]:
         line += breaks
         start = gap.end()
         try:
-            _, end = decoder.raw_decode(text, start)
+            item, end = decoder.raw_decode(text, start)
+            opening = text.rfind("[", gap.start(), start)
+            if opening >= 0 and reads_as_one and is_one_conversation([item]):
+                start = opening
+                _, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
             problem = f"the JSON is broken, so nothing from here on could be read: {error}"
             yield FileEntry(text[start : start + 4096].encode(), line, count, None, problem, True)

@@ -4,8 +4,8 @@ import codecs
 import io
 from collections.abc import Iterator
 
-from evaltap import jsontext
 from evaltap.formats.reader import MAX_RECORD_BYTES, TOO_LARGE
+from evaltap_service.sources.container_output import is_object
 from evaltap_service.sources.file_entry import FileEntry
 from evaltap_service.sources.files.content import BUFFER_BYTES
 from evaltap_service.sources.files.kinds.base import FileKind
@@ -27,7 +27,7 @@ def lines(stream: io.BufferedReader, offset: int, first_line: int) -> Iterator[F
                 entry.text, entry.problem = text[:4096], TOO_LARGE
                 while text and not text.endswith(b"\n"):
                     offset += len(text := stream.readline(BUFFER_BYTES))
-            elif not isinstance(jsontext.parsed(entry.text.decode(errors="replace")), dict):
+            elif not is_object(entry.text):
                 entry.unfinished = True
         if entry.text and not entry.text.isspace():
             yield entry

@@ -7,8 +7,8 @@ from evaltap_service.sources.files.kinds.base import LogFile
 _AS_CSV = "save the sheet as CSV in UTF-8"
 _ZIP = rb"PK\x03\x04"
 _BY_START = {
-    rb"BZh\d1AY&SY|\xfd7zXZ\x00|\x28\xb5\x2f\xfd": (
-        "is compressed, but not with gzip; unpack it, or use gzip"
+    rb"BZh\d1AY&SY|\xfd7zXZ\x00": (
+        "is compressed, but not with gzip or zstd; unpack it, or use one of those"
     ),
     rb"\xff\xfe|\xfe\xff": "is UTF-16 text; save it as UTF-8",
     # A zip archive has the name of each member 30 bytes after that member's start.

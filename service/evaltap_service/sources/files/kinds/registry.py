@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path, PurePath
 
-from evaltap.formats.reader import ReadOptions
+from evaltap.formats.options import ReadOptions
 from evaltap_service.sources.file_entry import FileEntry, UnreadableFile
 from evaltap_service.sources.files.content import BUFFER_BYTES, content_of
 from evaltap_service.sources.files.kinds.base import LogFile

@@ -4,8 +4,10 @@ import io
 import re
 from collections.abc import Iterator
 
-from evaltap.formats.mapping import NESTED_FIELDS, plain_name
-from evaltap.formats.reader import MAX_RECORD_BYTES, TOO_LARGE, ReadOptions
+from evaltap.formats.mapping import NESTED_FIELDS
+from evaltap.formats.options import ReadOptions
+from evaltap.formats.paths import plain_name
+from evaltap.formats.reader import MAX_RECORD_BYTES, TOO_LARGE
 from evaltap.formats.registry import FORMATS
 from evaltap.spreadsheets import RepeatedColumn, nested, rows_in
 from evaltap_service.sources.file_entry import FileEntry, UnreadableFile
@@ -17,7 +19,7 @@ def _recognises(file: LogFile) -> bool:
         return True
     if file.suffixes & {".json", ".jsonl", ".ndjson", ".log"} or file.options.own_function:
         return False
-    has_objects = re.search(rb'(?m)^\s*\{\s*"[^"]', file.head)
+    has_objects = re.search(rb'(?m)^\s*\{\s*"[^"]|^[^"\n]* \{"', file.head)
     return not has_objects and bool(re.search(rb"[,;\t]|^sep=", file.head))
 
 
@@ -48,8 +50,7 @@ def _lines(text: io.TextIOWrapper) -> Iterator[str]:
 
 
 def _known_columns(options: ReadOptions) -> set[str]:
-    paths = (*options.fields.values(), *options.where)
-    mapped = {plain_name(path).partition(".")[0] for path in paths}
+    mapped = set(map(plain_name, options.keys_read))
     return mapped | {plain_name(column) for each in FORMATS.values() for column in each.columns}
 
 
