@@ -15,6 +15,7 @@ WRITERS = {
     "bodies.jsonl": logs.as_lines(logs.provider_bodies),
     "otlp.jsonl": logs.as_lines(logs.otlp_spans),
     "adk.jsonl": logs.as_lines(logs.adk_events),
+    "events.jsonl": logs.as_lines(logs.message_events),
     "log.csv": logs.as_csv,
     "log.jsonl.gz": logs.as_gzip,
     "log.parquet": logs.as_parquet,

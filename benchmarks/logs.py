@@ -95,6 +95,17 @@ def adk_events(record: Record) -> Iterator[Record]:
         }
 
 
+def message_events(record: Record) -> Iterator[Record]:
+    """A line for each message of the turn, for the mapping of events."""
+    start = datetime.fromisoformat(record["timestamp"]).timestamp()
+    for number, message in enumerate(_last_turn(record)):
+        yield message | {
+            "id": f"{record['id']}-{number}",
+            "conversation_id": record["conversation_id"],
+            "timestamp": start + number / 1e4,
+        }
+
+
 def _records(log: Path) -> Iterator[Record]:
     with log.open("rb") as lines:
         yield from map(json.loads, lines)

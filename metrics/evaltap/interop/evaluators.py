@@ -1,4 +1,4 @@
-"""Helpers for wrapping other libraries' evaluator objects as metrics."""
+"""Check a library's evaluator, sample it if it is paid, and copy its settings for versioning."""
 
 from collections.abc import Collection, Mapping
 from importlib import import_module

@@ -1,4 +1,4 @@
-"""Add to a metric's trail the code that decides its verdicts, though none of its names lead there."""
+"""Add import side effects, conditional imports and dynamically read modules to a metric's version."""
 
 import ast
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""The service's own errors. Mistakes in usage are `evaltap.errors.EvaltapError`."""
+"""Define the errors for a missing thing, a conflict, a bad field and a service that is down."""
 
 from evaltap.errors import EvaltapError
 

@@ -1,4 +1,4 @@
-"""File each turn under its conversation, unless it is a repeat."""
+"""Save each turn that was read to its conversation's outline, dropping repeats and replacing earlier parts."""
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import Literal

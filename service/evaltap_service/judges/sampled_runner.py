@@ -1,4 +1,4 @@
-"""Run sampled metrics: judges on the calling thread, and users' code in supervised workers."""
+"""Run sampled metrics singly, or concurrently with retries, a budget and a rate limit."""
 
 import threading
 import time

@@ -1,4 +1,4 @@
-"""What came of a conversation in the world, and what the metrics had made of it."""
+"""Define an outcome, parse its value as good or bad, and weight its conversation's verdicts."""
 
 import math
 import re

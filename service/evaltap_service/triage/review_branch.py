@@ -1,4 +1,4 @@
-"""Commit files to a branch of the team's repository, for review."""
+"""Run git to commit and push files to the review branch, and restart that branch after a merge."""
 
 import os
 import re
