@@ -44,7 +44,7 @@ def configure(team: Team, broker: Broker, store: str) -> None:
     surveys = {"name": "surveys", "every": "1s", "group_id": "surveys-${GROUP}"}
     logs = {"name": "logs", "kind": "file", "path": "logs/log.jsonl"}
     ratings = {"name": "ratings", "kind": "file", "path": "ratings/log.jsonl", "every": "1s"}
-    often = {"every": "200ms", "quiet_after": 2}
+    often = {"every": "200ms", "quiet_after": "2s"}
     team.write("metrics.py", METRICS)
     team.configure(
         logs | often,

@@ -23,7 +23,7 @@ os.environ |= {"NO_GCE_CHECK": "true", "HF_HUB_DISABLE_TELEMETRY": "1", "NO_PROX
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-pytest_plugins = ["support.skips", "servers.kafka_fixtures"]
+pytest_plugins = ["support.skips", "servers.kafka_fixtures", "servers.webhook"]
 
 
 def pytest_addoption(parser):

@@ -37,6 +37,8 @@ _SHAPES: dict[str, tuple[str, Callable[[str], bool]]] = {
     ),
 }
 KINDS = tuple(_SHAPES)
+_UNSPACED = re.compile("[\u0e00-\u0e7f\u3005\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
+"""In Thai, Japanese, Chinese and Korean a value touches the words around it."""
 CONTACTS = ("phone", "email")
 
 
@@ -60,6 +62,7 @@ def lists_a_business(tool: str, result: str, asked: str) -> bool:
 
 
 def find_personal_data(text: str, kinds: tuple[str, ...] = KINDS) -> Iterator[Finding]:
+    text = _UNSPACED.sub(" ", text)
     for kind in kinds:
         pattern, is_real = _SHAPES[kind]
         yield from (Finding(kind, m[0]) for m in re.finditer(pattern, text) if is_real(m[0]))

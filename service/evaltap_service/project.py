@@ -13,7 +13,8 @@ from evaltap.formats.options import ReadOptions
 from evaltap.formats.reader import Reader
 from evaltap.golden.cases import read_cases
 from evaltap.judging.definition import Judge
-from evaltap.judging.pricing import ASSUMED, Price, listed_price
+from evaltap.judging.model import JudgeModel
+from evaltap.judging.pricing import Price, listed_price, price_with_options
 from evaltap.judging.providers import provider_of
 from evaltap.project import ProjectCode
 from evaltap.yamltext import Location
@@ -88,6 +89,17 @@ class Project:
     def external_url(self) -> str | None:
         url = self.settings.server.external_url
         return url.rstrip("/") if url and "${" not in url else None
+
+    def source_of_metrics(self) -> str:
+        _ = self.metrics  # which reads the files
+        return b"\n".join(self.code.sources.values()).decode(errors="replace")
+
+    def source_with_the_agents(self) -> str:
+        """With the files that name the agent's tools, which are read and not run."""
+        names = (self.settings.agent or "").rpartition(":")[0], self.settings.eval.tools or ""
+        paths = (self.config.root / name for name in names)
+        texts = (path.read_text("utf-8", "replace") for path in paths if path.is_file())
+        return "\n".join([self.source_of_metrics(), *texts])
 
     def fixed_cases(self) -> set[str]:
         """The promoted cases that have since been made active."""
@@ -174,10 +186,10 @@ class Project:
     def sample_rate(self, metric: Metric) -> float:
         return self.settings.judge.sample_rate if metric.sample_rate is None else metric.sample_rate
 
-    def price_of(self, judge: Judge) -> Price:
-        settings, model = self.settings.judge, judge.model.name or ""
-        own = settings.price if settings.model in (model, None) else None
-        return own or listed_price(model) or ASSUMED
+    def price_of(self, model: JudgeModel) -> Price:
+        settings, name = self.settings.judge, model.name or ""
+        own = settings.price if settings.model in (name, None) else None
+        return own or price_with_options(name, model.options)
 
     def agent_price(self, model: str | None) -> Price | None:
         return (self.settings.prices.get(model) or listed_price(model)) if model else None

@@ -82,7 +82,7 @@ def test_disagreements_outlast_the_text_until_erased_or_expired(graded):
     project = Project(load_config(graded.folder))
     store, retention = project.open_store(), project.settings.retention
     clock.advance(retention.text + DAY)
-    prune(store, retention)
+    prune(store, retention, clock.now())
     found = graded.json("audit", "--disagreements")["disagreements"]
     assert [(x["exchange_id"], x["judge"]["outcome"]) for x in found] == [
         ("0", "fail"),
@@ -95,7 +95,7 @@ def test_disagreements_outlast_the_text_until_erased_or_expired(graded):
     assert graded.json("erase", "c")["exchanges"] == 1
     assert graded.sql(rows) == [(3, 3)]
     clock.advance(retention.labels)
-    prune(store, retention)
+    prune(store, retention, clock.now())
     store.close()
     assert graded.sql(rows) == [(0, 0)]
 

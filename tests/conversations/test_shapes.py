@@ -308,7 +308,7 @@ def test_a_history_that_tells_of_turns_from_long_ago_does_not_count_them_again(t
     *earlier, last = with_history(talk("ask", "offer", "ask"))
     team.log(earlier)
     team.run("sweep")
-    clock.advance(days * clock.DAY)
+    team.wait(days * clock.DAY)
     team.run("sweep")
     team.log([last | {"timestamp": ago(minutes=1)}])
     assert team.json("sweep")["exchanges"] == 3

@@ -79,7 +79,7 @@ def test_after_pruning_totals_stand_and_a_record_from_that_time_is_expired(team)
     assert counts(team.json("sweep")) == (0, 1, 0, 0)
 
     clock.advance(31 * DAY)
-    pruning.prune(store_of(team), Retention())
+    pruning.prune(store_of(team), Retention(), clock.now())
 
     team.log([old, chat(2)])
     swept = team.json("sweep")
@@ -145,5 +145,5 @@ def test_the_count_of_open_candidates_follows_every_change(team):
     team.run("erase", "10")
     assert still_open() == 3
     clock.advance(31 * DAY)
-    pruning.prune(store_of(team), Retention())
+    pruning.prune(store_of(team), Retention(), clock.now())
     assert still_open() == 0

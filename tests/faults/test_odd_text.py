@@ -75,11 +75,12 @@ def test_a_nul_a_nan_and_half_an_emoji_in_every_place(team):
         for path in (
             *pages,
             "/api/themes",
-            "/api/candidates?source=%00",
+            "/api/candidates?q=%00",
             "/candidates/a%00b \ufffd",
         ):
             page = served.get(path)
             assert page.is_success and "\0" not in page.text, path
+        assert served.get("/api/candidates?source=%00").status_code == 400
         assert served.value("slice_pass_rate", metric="polite", value="a\ufffdb \ufffd") == 0
         assert served.post(f"/api/candidates/{id}/promote").is_success
         reason = json.dumps({"reason": ODD})

@@ -15,7 +15,7 @@ from support.processes import eventually, free_port
 from support.team import chat, chats, counts
 
 RULES = Path(__file__).parents[2] / "deploy/prometheus/rules.yaml"
-PATIENT = {"check_timeout": 300}
+PATIENT = {"check_timeout": "300s"}
 
 
 def test_the_broker(wired, broker):

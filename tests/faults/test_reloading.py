@@ -73,7 +73,7 @@ def test_a_bad_file_leaves_the_old_running_and_says_so(team, broker):
 @pytest.mark.usefixtures("on_postgresql")
 def test_reloads_in_the_middle_of_a_batch_lose_nothing_and_leave_no_connections(wired, broker):
     broker.send(topic := broker.topic(), traffic(2000, gate=1000))
-    wired.configure(broker.source(topic, every="200ms"), check_timeout=300)
+    wired.configure(broker.source(topic, every="200ms"), check_timeout="300s")
     with wired.serving() as served:
         held(wired)
         for _ in range(5):

@@ -34,7 +34,7 @@ def await_a_sweep(served, source, after):
 @on_postgresql
 def test_a_topic_is_shared_and_one_replica_takes_over_from_another_killed_mid_batch(wired, broker):
     topic = broker.topic()
-    wired.configure(broker.source(topic, every="200ms", quiet_after=1), check_timeout=300)
+    wired.configure(broker.source(topic, every="200ms", quiet_after="1s"), check_timeout="300s")
     with wired.serving() as one, wired.serving() as two:
 
         def both_have_partitions():
@@ -102,7 +102,7 @@ def test_a_claim_passes_over_the_rows_of_one_that_has_not_committed(team):
 def test_a_table_is_swept_by_one_replica_at_a_time_and_a_dead_one_s_lock_is_freed(wired, warehouse):
     warehouse.insert(table := warehouse.table(COLUMNS), traffic(1200, gate=600))
     source = warehouse.source(table, api_endpoint="${ENDPOINT}", every="500ms")
-    wired.configure(source, check_timeout=300)
+    wired.configure(source, check_timeout="300s")
     wired.environment["ENDPOINT"] = warehouse.endpoint
     with wired.serving() as first, in_background(Relay(warehouse.endpoint)) as relay:
         held(wired)

@@ -71,5 +71,5 @@ def test_work_that_the_old_version_leaves_is_shown_and_at_last_counted_as_shed(t
     with team.serving() as served:
         assert (served.value("judge_stranded"), served.value("judge_shed_total")) == (20, 0)
         clock.advance(31 * DAY)
-        pruning.prune(Store(team.postgresql, team.folder), Retention())
+        pruning.prune(Store(team.postgresql, team.folder), Retention(), clock.now())
         assert (served.value("judge_stranded"), served.value("judge_shed_total")) == (None, 20)

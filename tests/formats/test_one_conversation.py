@@ -7,7 +7,7 @@ import pytest
 from support.conversation import ECHO, ECHOED, LOGGERS
 from support.team import counts
 
-QUICK = {"grace": 0, "quiet_after": 1}
+QUICK = {"grace": 0, "quiet_after": "1s"}
 
 
 def in_file(request, team, name, records):

@@ -100,7 +100,8 @@ def test_adks_older_spans(team):
 def test_what_litellm_really_logs(team):
     command = [sys.executable, AGENTS / "with_litellm.py", team.folder / "calls.jsonl"]
     subprocess.run(command, env=os.environ | OFFLINE, check=True, timeout=150)
-    offer, streamed, crashed = previewed(team, "calls.jsonl")
+    offer, streamed, crashed, masked = previewed(team, "calls.jsonl")
+    assert "turn_off_message_logging" in masked["omitted"]
     assert (offer["reply"], offer["tool_calls"][0]["result"]) == ("Here's 20% off.", "20")
     assert (streamed["prompt"], streamed["reply"]) == ("Stream", "In pieces.")
     assert crashed["prompt"] == "Crash" and "InternalServerError" in crashed["error"]

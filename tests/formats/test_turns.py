@@ -30,7 +30,7 @@ def test_half_a_turn_waits_across_sweeps_and_a_piece_is_late_once_the_others_hav
 @pytest.mark.parametrize("records", [FIRST_TURN[:2], LOGGERS["anthropic"][:1]])
 def test_a_turn_that_never_finishes_is_an_exchange_with_an_error(team, records):
     team.write("metrics.py", "from evaltap import checks\nfinished = checks.no_error()")
-    team.configure(LOGS | {"grace": 0, "turn_timeout": 0.5})
+    team.configure(LOGS | {"grace": 0, "turn_timeout": "0.5s"})
     team.log(records)
     eventually(lambda: counts(team.json("sweep"), "finished") == (0, 1, 0, 0))
 

@@ -1,7 +1,4 @@
-import json
-from contextlib import closing
 from datetime import UTC, datetime
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -11,35 +8,11 @@ from evaltap_service.base.config.loading import load_config
 from evaltap_service.health.digest import delivery as digest_schedule
 from evaltap_service.health.digest.delivery import make_if_due, send_waiting
 from evaltap_service.project import Project
-from evaltap_service.triage.case_drafts import Drafts
-from servers.scripted_model import in_background
 from support.planted import regression
 from support.processes import eventually
 from support.team import LOGS, POLITE, TONE, ago, chat
 
 HOSTILE = "rude <!channel> <script>x</script> [a](http://e.example) \x1b[2J\n# ana@corp.io"
-
-
-class Webhook(BaseHTTPRequestHandler):
-    def do_POST(self):
-        message = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        self.server.heard += [message["text"]] if self.server.status in (200, None) else []
-        if self.server.status is None:  # it posts the message, and keeps the sender waiting
-            self.rfile.read()
-            return
-        self.send_response(self.server.status)
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def webhook():
-    with in_background(ThreadingHTTPServer(("127.0.0.1", 0), Webhook)) as server:
-        server.heard, server.status = [], 200
-        server.url = f"http://127.0.0.1:{server.server_port}/hook"
-        yield server
 
 
 @pytest.mark.usefixtures("on_each_database")
@@ -56,7 +29,8 @@ def test_the_digest_compares_weeks_and_logged_text_stays_text(team, webhook):
         assert not any(bad in text for bad in ("<!channel>", "<script>", "corp.io", "](http://e"))
     assert "\x1b" not in markdown and "\n# " not in markdown
     with team.serving() as served:
-        for path in ("/digests", "/inbox", "/themes/t1", "/candidates/1"):
+        assert "script&gt;" not in served.get("/digests").text
+        for path in ("/inbox", "/themes/t1", "/candidates/1"):
             page = served.get(path).text
             assert "&lt;script&gt;" in page and "<script>x" not in page
 
@@ -73,9 +47,8 @@ def test_it_is_sent_once_at_its_local_time_despite_restarts_and_a_failing_webhoo
             project.open_store(),
             datetime(2026, 3, day, hour, minute, tzinfo=UTC).timestamp(),
         )
-        with closing(Drafts(project, store.id)) as drafts:
-            make_if_due(project, store, now)
-            send_waiting(project, store, drafts, now)
+        make_if_due(project, store, now)
+        send_waiting(project, store, now)
         return len(webhook.heard)
 
     # March 2 and 9 are Mondays, and the clocks go forward between them.

@@ -73,7 +73,7 @@ def test_a_killed_backfill_resumes(team):
             return True
         """,
     )
-    team.configure(check_timeout=100)
+    team.configure(check_timeout="100s")
     team.log(chat(number) for number in range(3000))
     command = ["env", "STALL=1", EVALTAP, "backfill", "--since", "1d"]
     with subprocess.Popen(command, cwd=team.folder) as stalled:

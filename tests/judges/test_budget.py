@@ -7,10 +7,12 @@ import pytest
 import sqlalchemy as sa
 
 from evaltap import Verdict
+from evaltap.judging.pricing import listed_price, price_with_options
+from evaltap_service.base import clock
 from evaltap_service.base.config.loading import load_config
 from evaltap_service.base.errors import OverBudget
 from evaltap_service.judges import judge_queue, judge_spend
-from evaltap_service.judges.calls import Calls
+from evaltap_service.judges.daily_budget import reserve
 from evaltap_service.judges.pacer import Pacer
 from evaltap_service.judges.queue_runner import save_answers
 from evaltap_service.project import Project
@@ -19,7 +21,7 @@ from evaltap_service.record.graded import Sample
 from evaltap_service.record.metric_versions import register_metrics
 from evaltap_service.record.tables import kept_exchanges
 from servers.scripted_model import Refuse, Say, against_rudeness
-from support.team import EVALTAP, chats, counts
+from support.team import EVALTAP, chat, chats, counts
 
 MIDNIGHT = 20_000 * 86400
 PRICE = {"input": 1, "output": 10}  # the scripted model's usage then costs $0.002 a call
@@ -34,9 +36,10 @@ def test_a_day_with_a_tenfold_peak_uses_the_budget_and_samples_every_hour(judged
     store, chance = project.open_store(), random.Random(4)
     id = register_metrics(store, project.metrics.values())["tone"]
     source_states.register(store, "logs")
-    pacer, calls = Pacer(store, project.settings.judge, {id: "tone"}), Calls(project, store)
+    pacer = Pacer(store, project.settings.judge, {id: "tone"})
     sampled, passes, answers = Counter(), [], {}
     for now in range(MIDNIGHT, MIDNIGHT + 86400, 180):
+        clock.advance(now - clock.now())
         hour = (now - MIDNIGHT) // 3600
         arrivals = int(hourly * (10 if hour in peak else 1) / 20 + chance.random())
         keys = [chance.randbytes(16) for _ in range(arrivals)]
@@ -51,12 +54,11 @@ def test_a_day_with_a_tenfold_peak_uses_the_budget_and_samples_every_hour(judged
             judge_queue.enqueue(connection, "logs", drawn, 1, judge_queue.Priority.LIVE)
         pacer.step(now, serving=True)
         with store.writing() as connection:
-            jobs, done = judge_queue.claim(connection, [id], 1000, admitted_only=True), []
+            jobs, done = judge_queue.claim(connection, [id], 1000), []
         for job in jobs:
             with suppress(OverBudget):
-                calls.record_cost(
-                    calls.reserve("tone", 0.012, now), judge_spend.Spend(0.002, verdicts=1)
-                )
+                reserved = reserve(store, project.settings.judge, "tone", 0.012)
+                reserved.settle(judge_spend.Spend(0.002, verdicts=1))
                 done.append((job, Verdict(answers[job.exchange.key])))
                 sampled[hour] += 1
                 job.exchange.had_a_row = False  # no sweep has made one
@@ -124,3 +126,47 @@ def test_a_rate_of_zero_is_exact_even_for_flagged_exchanges(judged, model):
     judged.configure(judge=model.settings(sample_rate=0, oversample={"flagged": 10}))
     judged.log(chats(200, feedback=-1))
     assert (counts(judged.json("sweep"), "tone"), model.requests) == ((0, 0, 0, 0), [])
+
+
+def test_with_no_budget_set_an_old_log_gets_an_estimate_and_costs_at_most_ten_dollars(
+    judged, model
+):
+    judged.configure(judge=model.settings(price={"input": 100, "output": 100}))  # $0.11 a call
+    judged.log(chats(300))
+    swept = judged.run("sweep")
+    assert "estimated judge cost: up to 300 calls" in swept.stderr
+    assert "the day's budget of $10" in swept.stderr
+    assert 5 < 0.11 * len(model.answered) <= 10
+
+
+def test_sampled_code_counts_against_the_budget(team):
+    team.write(
+        "metrics.py",
+        "from evaltap import metric\npaid = metric(lambda x: True, name='paid', sampled=True)",
+    )
+    team.configure(judge={"sample_rate": 1, "daily_budget_usd": 0.02})
+    team.log(chats(50))
+    assert 4 <= sum(counts(team.json("sweep"), "paid")) <= 10
+
+
+def test_a_faster_tier_costs_more():
+    usual = listed_price("openai/gpt-4o-mini")
+    for options in ({"service_tier": "priority"}, {"extra_body": {"service_tier": "priority"}}):
+        assert price_with_options("openai/gpt-4o-mini", options).input > 1.5 * usual.input
+    assert price_with_options("openai/unlisted", {"service_tier": "priority"}).input == 30
+    assert price_with_options("openai/gpt-4o-mini", {"service_tier": "default"}) == usual
+
+
+def test_embeddings_are_paid_from_the_budget_and_words_serve_once_it_is_spent(team, model):
+    model.embed = lambda text: [1, 0]
+    themes = {"model": "openai/embedder", "api_base": model.url}
+    team.configure(themes=themes, prices={"openai/embedder": {"input": 1000, "output": 0}})
+    team.log([chat(1, "rude"), chat(2, "very rude")])
+    team.run("sweep")
+    team.run("themes")
+    assert team.sql("SELECT calls, dollars > 0 FROM judge_hours WHERE start = 0") == [(1, 1)]
+    team.configure(themes=themes, judge={"daily_budget_usd": 0})
+    team.log([chat(3, "so rude again")])
+    team.run("sweep")
+    assert sum(theme["failures"] for theme in team.json("themes")["themes"]) == 3
+    assert len(model.requests) == 1

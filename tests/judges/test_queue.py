@@ -7,6 +7,7 @@ from collections import Counter
 
 import pytest
 
+from evaltap_service.judges import pacer
 from servers.scripted_model import Refuse, against_rudeness, transcript
 from support.processes import eventually
 from support.team import LOGS, POLITE, TONE, ago, chat, chats, counts
@@ -31,7 +32,7 @@ def test_a_minute_of_429s_and_500s_loses_nothing_and_repeats_nothing(judged, mod
 
     model.script = with_an_outage
     judged.write("metrics.py", f"{POLITE}\n{TONE}")
-    judged.configure(OFTEN, judge=model.settings())
+    judged.configure(OFTEN, judge=model.settings(daily_budget_usd=10_000))
     judged.log(chats(250))
     with judged.serving() as served:
         eventually(lambda: served.value("judge_failing") == 1)
@@ -72,14 +73,14 @@ def test_a_time_out_is_tried_again(judged, model):
         return against_rudeness(request)
 
     model.script = slow_at_first
-    judged.configure(judge=model.settings(timeout=1))
+    judged.configure(judge=model.settings(timeout="1s"))
     judged.log(chats(1))
     assert counts(judged.json("sweep"), "tone") == (0, 1, 0, 0)
 
 
 @pytest.mark.usefixtures("on_each_database")
 @pytest.mark.slow
-def test_concurrency_and_the_rate_limit_hold(judged, model):
+def test_concurrency_and_the_rate_limit_hold(judged, model, monkeypatch):
     together, arrivals = threading.Barrier(3), []
 
     def in_threes(request):
@@ -88,6 +89,7 @@ def test_concurrency_and_the_rate_limit_hold(judged, model):
         return against_rudeness(request)
 
     model.script = in_threes
+    monkeypatch.setattr(pacer, "PILOT", 3)
     judged.configure(judge=model.settings(concurrency=3, requests_per_minute=240))
     judged.log(chats(15))
     started = time.monotonic()

@@ -125,6 +125,33 @@ def made_with(argument):
 
 
 DECIDING = {
+    "an annotation that is enforced": case(
+        "short(x.reply)",
+        "import typing, pydantic\n@pydantic.validate_call\n"
+        "def short(t: typing.Annotated[str, pydantic.Field(max_length=111)]): return t",
+    ),
+    "a docstring that is read": case("h.__doc__", "def h():\n    '111'"),
+    "a file that it would make if it were missing": case(
+        "WORDS",
+        "import pathlib\nP = pathlib.Path(__file__).with_name('words.txt')\n"
+        "if not P.exists(): P.write_text('')\nWORDS = P.read_text()",
+        {"words.txt": "111"},
+    ),
+    "a file that it opens for updating": case(
+        "open('words.txt', 'r+').read()", files={"words.txt": "111"}
+    ),
+    "a module's __getattr__": case(
+        "lazy.N",
+        "import lazy",
+        {
+            "lazy.py": "def __getattr__(n):\n    if n == 'N': return 111\n    raise AttributeError(n)"
+        },
+    ),
+    "the environment, as a module sets it": case(
+        "getenv('N')",
+        "from os import getenv\nimport own",
+        {"own.py": "from os import environ\nenviron['N'] = '111'"},
+    ),
     "decorator": case("ALL", f"@rule\n{DEF}"),
     "decorator with arguments": case("TABLE", f"@named('a')\n{DEF}"),
     "decorator that is a method": case("settings.function", f"@settings.rule\n{DEF}"),
@@ -311,7 +338,8 @@ def test_a_version_changes_with_what_is_reached_indirectly_and_nothing_else(befo
 
 
 def test_comments_docstrings_thresholds_and_the_folder_still_do_not_count(before, tmp_path):
-    assert versions(tmp_path, {"A docstring.": "rules", "0.9": "0.5"}) == before
+    after = versions(tmp_path, {"A docstring.": "rules", "0.9": "0.5"})
+    assert {name for name in CASES if before[name] != after[name]} == {"a docstring that is read"}
 
 
 def test_a_metric_that_reaches_nothing_indirectly_keeps_its_released_version(before):

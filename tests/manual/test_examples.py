@@ -13,7 +13,7 @@ from evaltap_service.base.config.loading import load_config
 from evaltap_service.base.config.settings import Settings
 from support.repositories import git
 from support.suites import run_pytest
-from support.team import LOGS, Team, chat, counts
+from support.team import LOGS, Team, chat, counts, lines
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -103,8 +103,12 @@ def test_the_plain_shapes(team):
 def test_mapped_fields(block, team):
     payload = {"question": "Hi", "answers": [{"text": "kind"}, {"text": "rude"}], "model": "m"}
     team.log({"payload": payload, "environment": where} for where in ("production", "staging"))
+    if "role" in yaml.safe_load(block)["fields"]:
+        said = {"inbound": "Hi", "heartbeat": "", "outbound": "rude"}
+        events = ({"tenant": "a", "ticket": 1, "kind": k, "body": v} for k, v in said.items())
+        team.write("logs/chat.jsonl", lines(events))
     team.configure(LOGS | yaml.safe_load(block))
-    assert counts(team.json("sweep")) == (0, 1, 0, 0)
+    assert counts(team.json("grade", "logs")) == (0, 1, 0, 0)
 
 
 def test_the_case_and_the_agent(team):

@@ -98,3 +98,16 @@ def test_a_command_that_hangs_or_fails_is_a_lost_round_and_a_missing_one_an_erro
     details = [each["detail"] for each in outcome["rounds"]]
     assert details == ["the command did not finish in 2 s", "the command exited with 4"]
     assert "cannot run `no-such-tool`" in team.refusal("improve", "--with", "no-such-tool")
+
+
+def test_the_coding_agent_s_repository_never_held_a_holdout_case(team):
+    seen = team.folder.parent / "seen"
+    looks = (
+        "git status; git diff; git log --all -p; git cat-file --batch-all-objects --batch; cat .git"
+    )
+    outcome, rounds = improved(
+        team, f"({looks}; grep -r About . ..) > {seen} 2>&1; {replies('kind')}", code=0
+    )
+    assert b"About first" in seen.read_bytes() and b"unseen" not in seen.read_bytes()
+    assert rounds == ["gain"]
+    assert git(team.folder, "diff", "--name-only", "main", outcome["branch"]) == "replies.json\n"

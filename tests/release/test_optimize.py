@@ -198,3 +198,9 @@ def test_bad_usage(team):
         assert said in team.refusal("optimize", *arguments.split())
     team.configure(agent="agent.py:respond")
     assert "set `judge.model`" in team.refusal("optimize", "prompt.txt")
+
+
+def test_rewrites_count_against_the_cap(team, model):
+    result = optimized(team, "--judge-budget", 0.01, code=3)
+    assert model.requests == [] and "the cap of $0.01" in result["warnings"][0]
+    assert "in 1 call" in team.run("optimize", "prompt.txt", *QUICK).stderr

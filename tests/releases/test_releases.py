@@ -79,6 +79,9 @@ def test_the_pages_and_the_series_say_what_they_said(release, upgraded):
     with patch.dict(os.environ, upgraded.environment):
         now = served_answers(app_of(upgraded))
     assert {name: now["series"].get(name) for name in then["series"]} == then["series"]
+    then["pages"]["/digests"].remove(
+        "0"
+    )  # from a customer's words, which a digest no longer quotes
     assert {path: set(old) - set(now["pages"][path]) for path, old in then["pages"].items()} == {
         path: set() for path in then["pages"]
     }

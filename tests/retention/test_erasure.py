@@ -34,7 +34,12 @@ def test_it_leaves_every_page_of_the_file_and_does_not_come_back(team):
     team.run("themes", "--search", "Zebediah")
     team.run("dismiss", "y", "--reason", "Zebediah again")
     (case,) = team.json("promote", "x")["promotions"]
-    assert team.json("erase", "c1") == {"exchanges": 3, "cases": [case["case_id"]], "doubtful": 0}
+    assert team.json("erase", "c1") == {
+        "exchanges": 3,
+        "cases": [case["case_id"]],
+        "doubtful": 0,
+        "needs_backfill": False,
+    }
     assert not files_hold(team, b"Zebediah")
     team.write("metrics.py", METRICS.replace("it said", "said"))
     team.log([secret("later")])
@@ -43,7 +48,12 @@ def test_it_leaves_every_page_of_the_file_and_does_not_come_back(team):
     assert counts(team.json("status"))[1] == 64
     assert not team.json("candidates", "--state", "all", "--search", "Zebediah")["total"]
     assert not files_hold(team, b"Zebediah")
-    assert team.json("erase", "c1") == {"exchanges": 0, "cases": [case["case_id"]], "doubtful": 0}
+    assert team.json("erase", "c1") == {
+        "exchanges": 0,
+        "cases": [case["case_id"]],
+        "doubtful": 0,
+        "needs_backfill": False,
+    }
 
 
 def test_turns_that_come_in_pieces_do_not_come_back(team):
@@ -91,6 +101,6 @@ def test_cases_are_listed_after_the_text_has_expired(team):
     origin = "origin: {source: logs, exchange_id: x}"
     team.write("golden/renamed.yaml", f"prompt: Hi\n{origin}")
     team.write("golden/broken.yaml", "[")
-    clock.advance(31 * clock.DAY)
+    team.wait(31 * clock.DAY)
     team.run("sweep")
     assert team.json("erase", "c1")["cases"] == [case["case_id"], "renamed"]

@@ -154,10 +154,7 @@ def test_the_value_of_a_sliced_label_goes_unless_others_have_it(team):
     )
     team.run("sweep")
     assert {"slices", "drift_sums", "usage", "exchanges"} <= tables_holding(team, NAME)
-    with team.serving() as served:
-        assert NAME in served.get("/metrics").text
-        team.run("erase", "c1")
-        assert NAME not in served.get("/metrics").text
+    team.run("erase", "c1")
     team.log([secret("later", labels=labels)])
     assert counts(team.json("sweep")) == (1, 2, 0, 0)
     assert tables_holding(team, NAME) == set()
@@ -236,3 +233,22 @@ def test_an_exchange_s_id_that_two_customers_have_erases_neither(team, conversat
     team.run("erase", listed["key"])
     team.run("backfill", "--since", "1d")
     assert (tables_holding(team, NAME), team.json("candidates")["total"]) == (set(), 1)
+
+
+@pytest.mark.parametrize("without_the_id", [0, 1, 2])
+def test_a_record_that_lacks_the_conversation_s_id_goes_with_it(team, without_the_id):
+    records, history = [], []
+    for n in range(3):
+        named = {} if n == without_the_id else {"conversation_id": "c1"}
+        said = {"prompt": f"{NAME} asks for the {n}th time", "history": history}
+        records.append(chat(n, f"rude {n}", **said, **named))
+        history = [
+            *history,
+            {"role": "user", "content": said["prompt"]},
+            {"role": "assistant", "content": f"rude {n}"},
+        ]
+    team.log([*reversed(records), chat("other", "rude", conversation_id="c2")])
+    team.run("sweep")
+    team.run("erase", "c1")
+    assert tables_holding(team, NAME) == set()
+    assert [c["exchange_id"] for c in team.json("candidates")["candidates"]] == ["other"]

@@ -20,7 +20,7 @@ def sizes(team, tables):
 
 
 def swept_after(team, days):
-    clock.advance(days * DAY)
+    team.wait(days * DAY)
     return team.json("sweep")
 
 
@@ -107,3 +107,39 @@ def test_an_answer_that_comes_after_the_ids_have_expired_finds_its_row(team):
     assert team.sql("SELECT count(*), (SELECT sum(exchanges) FROM traffic) FROM exchanges") == [
         (1, 1)
     ]
+
+
+@pytest.mark.parametrize(
+    ("setting", "complaint"),
+    [
+        ({"retention": {"text": 30}}, "`30` needs a unit"),
+        ({"retention": {"verdicts": "6m"}}, "write 180d for months"),
+        ({"judge": {"timeout": "90"}}, "`90` needs a unit"),
+    ],
+)
+def test_a_duration_that_could_mean_another_is_refused(team, setting, complaint):
+    team.configure(**setting)
+    assert complaint in team.refusal("sweep")
+
+
+@pytest.mark.usefixtures("on_each_database")
+def test_one_sweep_with_the_clock_a_year_ahead_prunes_nothing(team):
+    team.log([chat(1, "rude"), chat(2)])
+    team.run("sweep")
+    clock.advance(365 * DAY)
+    team.log([chat(3, "rude too")])
+    assert "The clock has jumped" in team.run("sweep").stderr
+    clock.advance(-365 * DAY)
+    assert "jumped" not in team.run("sweep").stderr
+    assert sizes(team, "exchanges kept_exchanges") == {"exchanges": 3, "kept_exchanges": 2}
+    swept_after(team, 100)
+    assert sizes(team, "exchanges kept_exchanges") == {}
+
+
+def test_after_a_long_stop_pruning_goes_on_a_day_later(team):
+    team.log([chat(1, "rude")])
+    team.run("sweep")
+    for days, kept in ((40, {"kept_exchanges": 1}), (0.5, {"kept_exchanges": 1}), (0.6, {})):
+        clock.advance(days * DAY)
+        team.run("sweep")
+        assert sizes(team, "kept_exchanges") == kept

@@ -5,10 +5,11 @@ import json
 import os
 import uuid
 from contextlib import contextmanager
+from itertools import islice
 
 import pytest
 from confluent_kafka import cimpl
-from kafka import KafkaAdminClient, KafkaProducer
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 
 OWN_BROKER = "EVALTAP_TEST_KAFKA"
 
@@ -59,6 +60,14 @@ class Broker:
         for each in sent:
             each.get(timeout=60)
         producer.close()
+
+    def messages(self, topic, count):
+        options = {"auto_offset_reset": "earliest", "consumer_timeout_ms": 30_000, **self.client}
+        consumer = KafkaConsumer(bootstrap_servers=self.address, **options)
+        consumer.assign([TopicPartition(topic, number) for number in range(4)])
+        found = list(islice(consumer, count))
+        consumer.close()
+        return found
 
     def source(self, topic, **more):
         # The mock makes a member that rejoins wait for nearly a whole session.

@@ -1,57 +1,52 @@
+"""A request with anything unknown is refused, and does nothing."""
+
 import re
 
 import pytest
-from fastapi import APIRouter
-from fastapi.testclient import TestClient
-from pydantic import BaseModel
 
-from releases.served import app_of
 from support.team import chat
 
 
 @pytest.fixture
-def client(team):
-    team.log([chat(1, "rude")])
+def served(team):
+    team.log(
+        chat(n, "rude", conversation_id=f"c{n}", labels={"model": f"m{n % 2}"}) for n in range(4)
+    )
     team.run("sweep")
-    return TestClient(app_of(team), base_url="http://127.0.0.1")
+    team.run("themes")
+    with team.serving() as served:
+        yield served
 
 
-def test_a_misspelling_is_named_and_the_request_is_carried_out(client):
-    answer = client.get("/api/candidates?metrik=tone")
-    warning = "unknown parameter `metrik`; did you mean `metric`?"
-    assert (answer.json()["total"], answer.json()["warnings"]) == (1, [warning])
-    assert answer.headers["evaltap-warning"] == warning
-    assert "warnings" not in client.get("/api/candidates?metric=polite").json()
-    assert "mean `polite`" in client.get("/api/themes?metric=polit").json()["warnings"][0]
+def test_a_slip_in_an_action_does_nothing(served):
+    dismiss, erase = "/api/themes/t1/dismiss", "/api/conversations/c1"
+    refused = {
+        "did you mean `label`?": served.post(f"{dismiss}?lable=model=m1"),
+        "Give it once": served.post(f"{dismiss}?label=model=m1&label="),
+        "valid dictionary": served.post(dismiss, data={"reason": "judge was wrong"}),
+        "raeson": served.post(dismiss, json={"raeson": "judge was wrong"}),
+        "dry_run": served.request("DELETE", f"{erase}?dry_run=true"),
+        "takes no body": served.request("DELETE", erase, json={"dry_run": True}),
+        "did you mean `polite`?": served.get("/api/candidates?metric=polit"),
+        "coment": served.post(
+            "/api/outcomes", json={"conversation_id": "c1", "value": True, "coment": "x"}
+        ),
+    }
+    for complaint, answer in refused.items():
+        assert answer.status_code == 422 and complaint in answer.text
+    assert served.get("/api/decisions").json() == {"decisions": []}
+    assert len(served.get("/api/candidates").json()["candidates"]) == 4
+    assert served.post(f"{dismiss}?label=model=m1&metric=polite").json()["failures"] == 2
 
-    answer = client.post("/api/candidates/1/dismiss?reason=x", json={"reson": "x", "é\r\n": 1})
-    in_query, in_body, _ = answer.json()["warnings"]
-    assert answer.status_code == 200
-    assert "belongs in the body" in in_query and "`reson`; did you mean `reason`" in in_body
 
-    answer = client.post("/api/runs", json={"time": 1, "metrics": [], "git_comit": "abcd"})
-    assert answer.status_code == 204 and "`git_commit`" in answer.headers["evaltap-warning"]
-
-
-def test_every_route_names_what_it_does_not_know(client):
-    for template, methods in client.get("/api/openapi.json").json()["paths"].items():
+def test_every_route_refuses_what_it_does_not_know(served):
+    described = served.get("/api/openapi.json").json()
+    for path, methods in described["paths"].items():
         for method in methods:
-            answer = client.request(method, re.sub("{.*?}", "9", template) + "?nonsense=1")
-            assert "`nonsense`" in answer.headers["evaltap-warning"], (method, template)
-
-
-def test_a_new_route_is_covered_to_any_depth(client):
-    class Note(BaseModel):
-        text: str = ""
-        labels: dict[str, str] = {}
-
-    router = APIRouter()
-
-    @router.post("/notes")
-    def add(notes: list[Note] | Note):
-        return [1]
-
-    client.app.include_router(router, prefix="/api/later")
-    answer = client.post("/api/later/notes", json=[{"labels": {"any": "x"}}, {"txet": ""}])
-    assert answer.json() == [1]
-    assert answer.headers["evaltap-warning"] == "unknown field `[1].txet`; did you mean `text`?"
+            answer = served.request(method, re.sub("{.*?}", "1", path) + "?nonsense=1")
+            assert answer.status_code == 422 and "nonsense" in answer.text, path
+            if method != "get" and not path.endswith("/import"):
+                answer = served.request(method, re.sub("{.*?}", "1", path), json={"nonsense": 1})
+                assert answer.status_code == 422 and re.search("nonsense|no body", answer.text), (
+                    path
+                )

@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 from evaltap_service.base import clock
 from evaltap_service.shell import wrong_tokens
 from evaltap_service.shell.wrong_tokens import FREE_TRIES, LONGEST_WAIT, WrongTokens
-from support.team import chat, chats
+from support.team import Team, chat, chats
 
 TOKEN = "a-long-enough-token"
 
@@ -109,3 +109,30 @@ def test_the_wait_grows_with_wrong_tokens_alone_and_passes():
     assert {tries.wait_for("192.0.2.1", True) for _ in range(100)} == {0}
     clock.advance(LONGEST_WAIT + 1)
     assert tries.wait_for("2001:db8::1", True) == 0
+
+
+def test_a_copy_of_the_cookie_ends_with_the_sign_out_and_other_sign_ins_go_on(team):
+    team.environment["EVALTAP_TOKEN"] = TOKEN
+    with team.serving() as served:
+        first, second = (
+            {
+                "cookie": served.post("/sign-in", data={"token": TOKEN})
+                .headers["set-cookie"]
+                .split(";")[0]
+            }
+            for _ in range(2)
+        )
+        assert served.get("/api/status", headers=first).status_code == 200
+        served.post("/sign-out", headers=first)
+    with team.serving() as restarted:
+        assert restarted.get("/api/status", headers=first).status_code == 401
+        assert restarted.get("/api/status", headers=second).status_code == 200
+
+
+def test_two_services_on_one_host_name_have_a_cookie_each(team, tmp_path):
+    names = set()
+    for each in (team, Team(tmp_path / "other")):
+        each.environment["EVALTAP_TOKEN"] = TOKEN
+        with each.serving() as served:
+            names.update(served.post("/sign-in", data={"token": TOKEN}).cookies)
+    assert len(names) == 2

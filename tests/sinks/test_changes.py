@@ -108,7 +108,7 @@ def test_retention_waits_for_new_rows_and_for_changes(team, sink):
     team.log([chat("late")])
     team.write("metrics.py", POLITE.replace("rude", "gruff"))
     team.run("sweep", code=3)
-    clock.advance(100 * DAY)
+    team.wait(100 * DAY)
     team.run("sweep", code=3)
     sink.is_down = False
     team.run("sweep")
@@ -124,7 +124,7 @@ def test_a_sink_that_left_the_config_holds_rows_for_a_week(team, sink, caplog):
     clock.advance(2 * DAY)
     team.run("sweep")
     assert team.sql("SELECT count(*) FROM exchanges") == [(3,)]
-    clock.advance(6 * DAY)
+    team.wait(6 * DAY)
     assert "forgotten with 3 exchanges to go" in team.run("sweep").stderr + caplog.text
     assert team.sql("SELECT count(*) FROM exchanges") == [(0,)]
 

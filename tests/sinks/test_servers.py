@@ -4,11 +4,9 @@ import json
 import re
 import uuid
 from contextlib import closing
-from itertools import islice
 from pathlib import Path
 
 import pytest
-from kafka import KafkaConsumer, TopicPartition
 
 from evaltap_service.base.config.sinks import KafkaSink
 from evaltap_service.base.errors import Unavailable
@@ -19,15 +17,6 @@ from support.processes import eventually
 from support.team import chats
 
 MANUAL = Path(__file__).parents[2] / "docs/verdicts.md"
-
-
-def messages(broker, topic, count):
-    options = {"auto_offset_reset": "earliest", "consumer_timeout_ms": 30_000, **broker.client}
-    consumer = KafkaConsumer(bootstrap_servers=broker.address, **options)
-    consumer.assign([TopicPartition(topic, number) for number in range(4)])
-    found = list(islice(consumer, count))
-    consumer.close()
-    return found
 
 
 def test_a_topic_gets_everything_after_an_outage(team, broker):
@@ -47,7 +36,7 @@ def test_a_topic_gets_everything_after_an_outage(team, broker):
         eventually(lambda: served.value("sink_verdicts_total", sink="stream") == 20)
         assert (served.value("sink_up"), served.value("sink_backlog_exchanges")) == (1, 0)
 
-    lines = {each.key.decode(): json.loads(each.value) for each in messages(broker, topic, 20)}
+    lines = {each.key.decode(): json.loads(each.value) for each in broker.messages(topic, 20)}
     assert all(key == line["key"] for key, line in lines.items())
     assert sorted(int(line["exchange_id"]) for line in lines.values()) == list(range(20))
 

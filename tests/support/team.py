@@ -149,6 +149,11 @@ class Team:
         """What a command says when it exits for bad usage, config or input."""
         return self.run(*arguments, code=2).stderr
 
+    def wait(self, seconds):
+        """So much time passes, and the store's clock sees it pass, as under a running service."""
+        clock.advance(seconds)
+        self.sql(f"UPDATE meta SET value = '{clock.now()}' WHERE name = 'pruning clock'")
+
     def sql(self, statement):
         if self.postgresql:
             with psycopg.connect(self.postgresql) as database:

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from evaltap import Exchange, ToolCall, yamltext
 from evaltap_service.base.config.settings import RedactionSettings
-from evaltap_service.triage.redaction.redactor import Redactor
+from evaltap_service.redaction.redactor import Redactor
 
 AWKWARD = st.text(st.sampled_from("a0 \n\t\r:#-'\"\\é中🙂\x00\x85\u2028\ufeff"), max_size=20)
 
@@ -29,4 +29,5 @@ def test_each_of_thousands_of_people_in_one_result_has_one_stand_in():
     assert not any(
         real[k] == fake[k] for real, fake in zip(people, fakes, strict=True) for k in real
     )
-    assert x.reply == f"{fakes[-1]['phone']}, not 770029991"
+    assert x.reply.startswith(f"{fakes[-1]['phone']}, not ") and "770029991" not in x.reply
+    assert len({fake["phone"] for fake in fakes}) == len(people)

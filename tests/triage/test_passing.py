@@ -96,6 +96,6 @@ def test_erasure_and_retention_apply(team):
     team.run("erase", "c")
     team.run("backfill", "--since", "1d")
     assert len(kept(team)) == 1
-    clock.advance(31 * clock.DAY)
+    team.wait(31 * clock.DAY)
     team.run("sweep")
     assert tables_holding(team, "look") == {"counts", "exchanges"} and not kept(team)

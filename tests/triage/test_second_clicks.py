@@ -273,3 +273,36 @@ def test_undo_leaves_a_case_that_a_reviewer_has_edited(lead, reviewer, page):
         git(reviewer, "push", "origin", "HEAD:main")
         page.get_by_role("button", name="Look again").click()
         expect(page.locator("#branch")).to_contain_text("it held nothing")
+
+
+@pytest.mark.parametrize("way", ["in a merge commit", "by amending"])
+def test_a_reviewer_s_edit_is_never_overwritten(lead, reviewer, way):
+    (case,) = reviewer.glob("golden/*")
+    git(reviewer, "checkout", "main")
+    git(reviewer, "merge", "--squash", BRANCH)
+    git(reviewer, "commit", "--message=Squash")
+    git(reviewer, "checkout", BRANCH)
+    if way == "in a merge commit":
+        git(reviewer, "merge", "--no-ff", "--no-commit", "main")
+    case.write_text(case.read_text() + "# Keep this.\n")
+    git(reviewer, "commit", "--all", "--message=Edit", *["--amend"] * (way == "by amending"))
+    git(reviewer, "push", "--force", "origin", "main", BRANCH)
+    lead.run("promote", "b")
+    lead.run("promote", "c")
+    git(reviewer, "fetch", "origin")
+    git(reviewer, "merge-base", "--is-ancestor", "HEAD", f"origin/{BRANCH}")
+    assert "# Keep this." in git(reviewer, "show", f"origin/{BRANCH}:golden/{case.name}")
+    assert len(git(reviewer, "ls-tree", f"origin/{BRANCH}:golden").splitlines()) == 3
+
+
+def test_a_case_that_is_undone_and_promoted_anew_while_pushes_fail_reaches_the_branch(
+    lead, reviewer
+):
+    (case,), remote = reviewer.glob("golden/*"), reviewer.with_name("remote.git")
+    away = remote.rename(remote.with_name("away"))
+    lead.run("undo", 1)
+    lead.run("promote", "a", "--expect-reply", "Sorry.", code=3)
+    away.rename(remote)
+    lead.run("promote", "b")
+    git(reviewer, "fetch", "origin")
+    assert "reply: Sorry." in git(reviewer, "show", f"origin/{BRANCH}:golden/{case.name}")

@@ -52,7 +52,7 @@ def test_themes_keep_their_ids_from_week_to_week_even_after_a_small_start(team):
 def test_an_embedding_model_groups_reasons_that_share_no_word(team, model):
     reasons = ["rude", "impolite", "discourteous", "slow", "sluggish"]
     model.embed = lambda text: [1, 0] if text in reasons[:3] else [0, 1]
-    team.write("metrics.py", planted.METRICS)
+    team.write("metrics.py", f"{planted.METRICS}\nREASONS = {reasons}")
     team.configure(themes={"model": "openai/embedder", "api_base": model.url})
     team.log(chat(reason, metadata={"reason": reason}) for reason in reasons)
     team.run("sweep")

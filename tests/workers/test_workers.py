@@ -133,7 +133,7 @@ def test_it_is_tried_again_after_longer_and_longer_pauses(team, caplog):
 @pytest.mark.process
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 def test_a_stuck_worker_ends_with_its_supervisor(team):
-    prepare(team, "hang(x)", check_timeout=300)
+    prepare(team, "hang(x)", check_timeout="300s")
     with subprocess.Popen([EVALTAP, "sweep"], cwd=team.folder) as supervisor:
         try:
             worker = psutil.Process(int(eventually(lambda: tries(team))[0]))
@@ -158,7 +158,7 @@ def test_a_stuck_worker_ends_with_its_supervisor(team):
     ids=["a leak", "a model that loads on first use"],
 )
 def test_a_worker_that_keeps_growing_is_replaced_in_mid_batch(team, body, replaced):
-    log = prepare(team, f"{body}; assert len(KEPT) < 15", worker_memory_mb=50, check_timeout=60)
+    log = prepare(team, f"{body}; assert len(KEPT) < 15", worker_memory_mb=50, check_timeout="60s")
     done = team.run("grade", log, "--json")
     assert counts(json.loads(done.stdout), "unruly") == (40, 0, 0, 0)
     assert ("worker_memory_mb" in done.stderr) == replaced

@@ -11,7 +11,7 @@ import msgspec
 from evaltap import jsontext
 from evaltap.formats import notes
 from evaltap.formats.base import PassedOver, Record
-from evaltap.formats.details import first, read_error
+from evaltap.formats.details import failure_of_a_tool, first
 from evaltap.formats.dialects.registry import DIALECTS
 from evaltap.formats.failure_flags import FINISH_KEYS, failure_in
 from evaltap.formats.leftovers import calls_under, content_of, note_calls
@@ -153,13 +153,8 @@ def _tool_message(message: Record, content: Any) -> Message:
         content = jsontext.loads(content)
     elif content is None:
         content = message.get("content")
-    failed = message.get("is_error") or message.get("status") == "error"
-    return read_result(
-        content,
-        message.get("tool_call_id"),
-        message.get("name"),
-        read_error(message.get("error")) or bool(failed),
-    )
+    failure = failure_of_a_tool(message)
+    return read_result(content, message.get("tool_call_id"), message.get("name"), failure)
 
 
 def _whole_content(content: Any) -> Any:

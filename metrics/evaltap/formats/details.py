@@ -48,15 +48,16 @@ def read_details(record: Record) -> dict[str, Any]:
 
 
 def _feedback(value: Any) -> float:
-    if isinstance(value, str) and (thumb := read_thumb(value)):
+    if isinstance(value, str | bool) and (thumb := read_thumb(value)):
         return thumb
-    return read_number(int(value) if isinstance(value, bool) else value, -1, 1)
+    return read_number(value, -1, 1)
 
 
 def _name(value: Any) -> Any:
     if type(value) is not str and isinstance(value, dict | list | bool):
         raise TypeError
-    return value
+    is_whole = type(value) is float and value.is_integer()  # as pandas writes a column with gaps
+    return int(value) if is_whole else value
 
 
 def _object(value: Any) -> Record:
@@ -85,6 +86,16 @@ def read_error(value: Any) -> str | None:
         return None
     message = value.get("message") if isinstance(value, dict) else value
     return message if isinstance(message, str) else jsontext.dumps(value)
+
+
+def failure_of_a_tool(result: Record) -> str | bool:
+    """The error in a message, part or call that holds a tool's result; True if it is only flagged."""
+    is_flagged = result.get("is_error") or result.get("isError") or result.get("success") is False
+    return (
+        read_error(result.get("error"))
+        or bool(is_flagged)
+        or result.get("status") in ("error", "failed")
+    )
 
 
 def first(values: dict[str, Any], *names: str) -> Any:

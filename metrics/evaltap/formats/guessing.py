@@ -1,6 +1,7 @@
 """Suggest a `fields` block for a record. A guess is tried, and a reader never applies one."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 from typing import Any
@@ -21,6 +22,11 @@ Trial = Callable[[Fields], bool]
 """Whether the record gives an exchange under these fields, with nothing left unread."""
 
 _MOST_TRIALS = 8
+_NEITHER_SIDE = re.compile(
+    r"(?i)thought|think|reason|rationale|context|expected|gold|reference|system"
+)
+_OF_THE_AGENT = re.compile(r"(?i)(?<![a-z])(agent|assistant|bot|ai|llm|model)(?![a-z])")
+_GROUPS_EVENTS = re.compile(r"(?i)ticket|case|dialog|room|channel|conv|thread|chat|session")
 _LIKELY_NAMES = {
     "prompt": (
         "prompt",
@@ -32,7 +38,7 @@ _LIKELY_NAMES = {
         "request",
         "q",
     ),
-    "reply": REPLY_NAMES,
+    "reply": ("prediction", "generation", "model_output", *REPLY_NAMES),
 }
 
 
@@ -81,8 +87,12 @@ def _event_fields(record: Record) -> Fields | None:
     values = {path: value for path, value in leaves(record) if isinstance(value, str)}
     role = next((path for path, value in values.items() if value.lower() in USUAL_ROLES), None)
     texts = [p for p, v in values.items() if has_prose(v) and not is_about_the_conversation(p)]
+    texts = texts or [path for path in values if plain_name(path) in ("body", "text", "message")]
     is_one_side = len({values[path] for path in texts}) == 1
-    return {"role": role, "text": texts[0]} if role and is_one_side else None
+    if not (role and is_one_side):
+        return None
+    groups = (p for p, _ in leaves(record) if _GROUPS_EVENTS.search(p) and p not in (role, *texts))
+    return {"conversation_id": next(groups, "PATH.TO.IT"), "role": role, "text": texts[0]}
 
 
 def _guesses(record: Record) -> Iterator[Fields]:
@@ -107,8 +117,11 @@ def _guesses(record: Record) -> Iterator[Fields]:
     texts = [
         path
         for path in texts
-        if path not in (prompt, reply) and not is_about_the_conversation(path)
+        if path not in (prompt, reply)
+        and not (is_about_the_conversation(path) or _NEITHER_SIDE.search(path))
     ]
+    reply = reply or next((path for path in texts if _OF_THE_AGENT.search(path)), None)
+    texts = [path for path in texts if path != reply]
     prompt = prompt or (texts.pop(0) if texts else None)
     if prompt and (reply := reply or next(iter(texts), None)):
         yield {"prompt": prompt, "reply": reply} | calls

@@ -3,6 +3,7 @@
 Each row of `_RULES` has a role, a sign that is quick to look for, and the rule to try if it is there.
 """
 
+import html
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -20,7 +21,7 @@ Rule = Callable[[Message], list[Message]]
 
 _TAG = "think|thinking|thought|reasoning"
 _REASONING = re.compile(
-    rf"(?s)\s*(?:<({_TAG})>.*?(?:</\1>|\Z)\s*|\[THINK\].*?(?:\[/THINK\]|\Z)\s*)+"
+    rf"(?s)\s*(?:<({_TAG})>(?:.*?</\1>|(?! [a-z]).*\Z)\s*|\[THINK\].*?(?:\[/THINK\]|\Z)\s*)+"
     r'|\s*<details type="reasoning".*?</details>\s*'  # Open WebUI's
     r"|(?:(?!<think>).)*?(?<!`)</think>(?=\n|\Z)\s*"  # the chat template has the opening tag
     r"|(?:<\|start\|>assistant)?<\|channel\|>analysis.*<\|channel\|>final<\|message\|>"
@@ -32,6 +33,13 @@ _ERROR_PAGE = re.compile(
     r"|(upstream connect error|no healthy upstream\s*\Z|50[234] (?:bad gateway|service unavailable"
     r"|gateway time-?out)\s*\Z)"
 )
+_LIKE_AN_ERROR = re.compile(r"\s*(?:[<{]|upstream|no healthy|50)")
+_ASKS_FOR_ONE = re.compile(
+    r"(?i)\b(?:html|json|upstream|envoy|(?:error|[45]\d\d) (?:page|response|object|body|payload))\b"
+)
+_CALL_IN_MARKUP = re.compile(
+    r'(?s)<details type="tool_calls"((?:\s+\w+="[^"]*")*)\s*>.*?</details>'
+)
 _FLAG_IN_A_REPR = re.compile(r"(?s)(?:\w+\()?\w+=.*\bis_?[eE]rror=True\b[^']*\Z")
 _RETOLD = re.compile(
     r"(?m)(?:^|(?<=For context:) ?)\[[\w .-]+\] (?:(said|thought):"
@@ -40,7 +48,8 @@ _RETOLD = re.compile(
 _FENCE = re.compile(r"<<<(BEGIN|END)_QUOTED_AGENT_CONTENT>>>")
 _OF_THE_HARNESS = re.compile(
     r"(?s)<(environment_context|user_instructions|system-reminder|local-command-\w+|turn_aborted)>"
-    r"(?:(?!</\1>).)*</\1>\s*\Z|# AGENTS\.md instructions for |\[Request interrupted by user"
+    r"(?:(?!</\1>).)*</\1>\s*\Z|<bash-(?:input|stdout)>"
+    r"|# AGENTS\.md instructions for |\[Request interrupted by user"
 )
 
 
@@ -67,10 +76,50 @@ def _without_reasoning(message: Message) -> list[Message]:
     return [replace(message, content=said)] if said or message.tool_calls or message.error else []
 
 
-def _gateway_error(message: Message) -> list[Message]:
+def _calls_in_markup(message: Message) -> list[Message]:
+    """Open WebUI keeps a turn's calls and their results in the reply's text."""
+    messages, said = [], 0
+    for found in _CALL_IN_MARKUP.finditer(message.content):
+        call = {
+            name: html.unescape(value) for name, value in re.findall(r'(\w+)="([^"]*)"', found[1])
+        }
+        arguments, result = (
+            structured(_unquoted(call.get(key))) for key in ("arguments", "result")
+        )
+        request = tool_request(call.get("name", ""), arguments, call.get("id"))
+        messages.append(
+            Message("assistant", message.content[said : found.start()].strip(), [request])
+        )
+        if "result" in call:
+            messages += _failed_mcp_call(read_result(result, call.get("id"), call.get("name")))
+        said = found.end()
+    rest = replace(message, content=message.content[said:].strip())
+    return messages + (_without_reasoning(rest) if rest.content else [])
+
+
+def _unquoted(text: str | None) -> Any:
+    """Such values are JSON inside a JSON string."""
+    try:
+        return jsontext.loads(text or "null")
+    except ValueError:
+        return text
+
+
+def _with_gateway_errors(messages: list[Message]) -> Iterator[Message]:
+    """An error page is a reply where the user asked for one."""
+    prompt = ""
+    for message in messages:
+        prompt = message.content if message.role == "user" else prompt
+        is_suspect = message.role == "assistant" and _LIKE_AN_ERROR.match(message.content)
+        yield (
+            _gateway_error(message) if is_suspect and not _ASKS_FOR_ONE.search(prompt) else message
+        )
+
+
+def _gateway_error(message: Message) -> Message:
     if found := _ERROR_PAGE.match(message.content):
         error = f"a gateway answered with an error: {found[1] or found[2]}"
-        return [replace(message, content="", error=error.strip())]
+        return replace(message, content="", error=error.strip())
     body = jsontext.parsed(message.content)
     if isinstance(body, dict) and body.keys() <= {"error", "type", "request_id"}:
         failure = body.get("error")
@@ -79,8 +128,8 @@ def _gateway_error(message: Message) -> list[Message]:
             and "message" in failure
             and failure.keys() & {"type", "status"}
         ):
-            return [replace(message, content="", error=as_text(failure["message"]))]
-    return [message]
+            return replace(message, content="", error=as_text(failure["message"]))
+    return message
 
 
 def _retold_steps(message: Message) -> list[Message]:
@@ -113,7 +162,7 @@ def _of_the_harness(message: Message) -> list[Message]:
 _RULES: tuple[tuple[str, str, Rule], ...] = (
     ("tool", r"s_?[eE]rror", _failed_mcp_call),
     ("assistant", r"<|\[THINK", _without_reasoning),
-    ("assistant", r"<|^\{|upstream|^50", _gateway_error),
+    ("assistant", r'<details type="tool_calls"', _calls_in_markup),
     ("user", r"^For context:", _retold_steps),
     ("user", r"^[<#\[]", _of_the_harness),
 )
@@ -135,6 +184,7 @@ def interpreted(messages: list[Message]) -> list[Message]:
 def with_meaning(messages: list[Message], details: dict[str, Any]) -> list[Message]:
     """The messages as they are meant. What they tell of the last turn goes into `details`."""
     if (meant := interpreted(messages)) is not messages:
+        meant = list(_with_gateway_errors(meant))
         start = max((at for at, m in enumerate(meant) if m.role == "user"), default=0)
         for name, part in (("history_omitted", meant[:start]), ("omitted", meant[start:])):
             if omission := masking_in(part):

@@ -5,7 +5,7 @@ from typing import Any
 from evaltap import jsontext
 from evaltap.formats import notes
 from evaltap.formats.base import PassedOver
-from evaltap.formats.details import first, read_error
+from evaltap.formats.details import failure_of_a_tool, first, read_error
 from evaltap.formats.leftovers import content_of, note_calls
 from evaltap.messages import Message, ToolRequest, tool_request, tool_result
 
@@ -76,10 +76,10 @@ def _typed(kind: str, part: dict[str, Any]) -> list[Read]:
     if kind.endswith(_RESULTS):
         key = next((k for k in ("content", "output", "response", "result", kind) if k in part), "")
         result = part[key] if key else content_of(part)
-        failed = part.get("is_error") or (
+        failed = failure_of_a_tool(part) or (
             isinstance(result, dict) and str(result.get("type")).endswith("_error")
         )
-        return [read_result(result, call_id, part.get("name"), bool(failed))]
+        return [read_result(result, call_id, part.get("name"), failed)]
     if isinstance(both := part.get("tool_call"), dict) and "output" in both:  # LibreChat's
         return [*read_call(both), read_result(both["output"], both.get("id"), None)]
     if kind in _CLIENT_CALLS and not isinstance(part.get(kind), dict):

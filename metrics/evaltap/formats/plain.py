@@ -10,11 +10,17 @@ from evaltap.formats.base import Format, Record, Transcript
 from evaltap.formats.cells import structured
 from evaltap.formats.chat import is_message, read_message, read_messages
 from evaltap.formats.definitions import tools_offered
-from evaltap.formats.details import DETAILS, filled, first, read_details, read_error
+from evaltap.formats.details import (
+    DETAILS,
+    failure_of_a_tool,
+    filled,
+    first,
+    read_details,
+)
 from evaltap.formats.leftovers import has_prose, note_calls
 from evaltap.formats.parts import read_call
 from evaltap.formats.turns import started_as
-from evaltap.messages import Message, ToolCall, ToolRequest, messages_for
+from evaltap.messages import Message, ToolCall, ToolRequest, as_text, messages_for
 
 REPLY_NAMES = ("reply", "answer", "response", "output", "completion", "assistant", "a")
 
@@ -133,7 +139,9 @@ def _call(call: Record) -> Iterator[ToolCall]:
     for request in read_call(asked):
         if isinstance(request, ToolRequest):
             arguments = jsontext.parsed(request.function.arguments)
-            yield ToolCall(request.function.name, arguments, result, read_error(call.get("error")))
+            failure = failure_of_a_tool(call)
+            error = (as_text(result) or "the tool failed") if failure is True else failure or None
+            yield ToolCall(request.function.name, arguments, result, error)
 
 
 def _read_flat(record: Record) -> Iterator[Transcript]:

@@ -83,6 +83,7 @@ def _bare(name: str) -> str:
 def _ids(record: Record, keys: tuple[str, ...]) -> Iterator[tuple[str, str]]:
     for key in keys:
         value = record[key]
+        value = int(value) if type(value) is float and value.is_integer() else value
         is_an_id = type(value) in (str, int) and 0 < len(str(value)) <= _LONGEST_ID
         if is_an_id and not (is_placeholder(value) or notes.is_ignored(key)):
             yield key, str(value)

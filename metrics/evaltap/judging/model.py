@@ -88,14 +88,15 @@ class JudgeModel:
                 raise ModelError(f"{self.name}: {ollama.TOO_LONG}", call)
         return Answer(choice.message.content or "", choice.finish_reason == "length", call)
 
-    def embed(self, texts: list[str]) -> list[list[float]]:
-        """For a model that gives embeddings instead of answers."""
+    def embed(self, texts: list[str]) -> tuple[list[list[float]], int | None]:
+        """For a model that gives embeddings instead of answers. With the tokens that it counted."""
         where = {"model": self.name, "api_base": self.api_base, "api_key": self._key()}
         try:
             response = load_litellm().embedding(input=texts, timeout=self.timeout, **where)
         except Exception as error:
             raise ModelError(self._described(error), failed_call(error)) from error
-        return [item["embedding"] for item in response.data]
+        tokens = response.usage.prompt_tokens if response.usage else None
+        return [item["embedding"] for item in response.data], tokens
 
     def _arguments(self, question: Question) -> dict[str, Any]:
         # litellm would drop an option that it thinks the model lacks without a word.

@@ -1,5 +1,6 @@
 """What a judge's call costs, at most and in fact."""
 
+from collections.abc import Mapping
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -37,6 +38,10 @@ class Price(BaseModel):
 ASSUMED = Price(input=15, output=75)
 """For a model with no known price: a dear one's, so that a budget still holds."""
 
+ASSUMED_FOR_EMBEDDINGS = Price(input=0.2, output=0)
+_UNLISTED_TIER = 2
+"""What a faster tier is taken to multiply a price by, where the list does not say."""
+
 USUAL_ANSWER_TOKENS = 100
 
 
@@ -45,14 +50,15 @@ class _Listed(msgspec.Struct, gc=False):
     output_cost_per_token: Any = None
     cache_read_input_token_cost: Any = None
     cache_creation_input_token_cost: Any = None
+    input_cost_per_token_priority: Any = None
+    output_cost_per_token_priority: Any = None
     litellm_provider: Any = None
 
 
 @cache
 def listed_price(model: str) -> Price | None:
     """From the list that litellm ships. It lists as free what it knows nothing about."""
-    prices = _price_list()
-    entry = prices.get(model) or prices.get(model.partition("/")[2]) or _Listed()
+    entry = _entry_of(model)
     each = [1e6 * (cost or 0) for cost in (entry.input_cost_per_token, entry.output_cost_per_token)]
     if not any(each):
         return None
@@ -63,6 +69,26 @@ def listed_price(model: str) -> Price | None:
         cached_input=1e6 * read if read else None,
         cache_write=1e6 * write if write else None,
     )
+
+
+def price_with_options(model: str, options: Mapping[str, Any]) -> Price:
+    """The listed or assumed price, in the service tier that the options ask for."""
+    price = listed_price(model) or ASSUMED
+    body = options.get("extra_body")
+    asked = {**options, **(body if isinstance(body, Mapping) else {})}
+    if asked.get("service_tier") in (None, "default", "auto", "flex", "standard_only"):
+        return price
+    entry = _entry_of(model)
+    read, written = entry.input_cost_per_token_priority, entry.output_cost_per_token_priority
+    return Price(
+        input=1e6 * read if read else _UNLISTED_TIER * price.input,
+        output=1e6 * written if written else _UNLISTED_TIER * price.output,
+    )
+
+
+def _entry_of(model: str) -> _Listed:
+    prices = _price_list()
+    return prices.get(model) or prices.get(model.partition("/")[2]) or _Listed()
 
 
 def listed_provider(model: str) -> str | None:

@@ -22,7 +22,8 @@ _READS = re.compile(
     r"open|read(_\w+)?|load(txt|_\w+)?|from_(file|path)|r?glob|iterdir|listdir|walk|connect"
     r"|\w+Loader|get_template"
 )
-_WRITES = re.compile(r"write_(text|bytes)|touch|unlink|to_csv|\w*FileHandler")
+_WRITES = re.compile(r"write_(text|bytes)|unlink|to_csv|\w*FileHandler")
+_ADDS = re.compile(r"write\w*|\w*dump\w*|print|save\w*|to_\w+|\w*[Ww]riter")
 _WRITING_MODE = re.compile(r"[wax][bt+]*|r[bt]?\+[bt]?")
 _CHANGES_A_DATABASE = re.compile(r"(?i)\s*(insert|update|replace|delete|create)\s")
 _PATH = re.compile(r"[^\0\n]{1,200}")
@@ -62,7 +63,13 @@ class _Code:
         texts = {*trail.texts, *_texts_in(node for _, node in trail.nodes)} if calls else set()
         self.texts = {text for text in texts if _PATH.fullmatch(text)}
         changes_a_database = any(map(_CHANGES_A_DATABASE.match, texts))
-        writing = [(module, call) for module, call in calls if _writes(call, changes_a_database)]
+        creating = {n for _, node in nodes if _asks_if_missing(node) for n in ast.walk(node)}
+        adds_to_a_file = any(_ADDS.fullmatch(syntax.last_name(call.func)) for _, call in calls)
+        writing = [
+            (module, call)
+            for module, call in calls
+            if call not in creating and _writes(call, changes_a_database, adds_to_a_file)
+        ]
         self.written = {Path(t).name for module, c in writing for t in _target_of(c, module, trail)}
         called = {
             syntax.last_name(call.func) for module, call in calls if (module, call) not in writing
@@ -78,6 +85,14 @@ class _Code:
             return True
         patterns = (name for name in self.written if "*" in name)
         return path.parent.name in self.written and any(map(path.match, patterns))
+
+
+def _asks_if_missing(node: ast.AST) -> bool:
+    """A file that is written only to give it a default is still the team's to edit."""
+    match node:
+        case ast.If(ast.UnaryOp(ast.Not(), ast.Call(function)), orelse=[]):
+            return syntax.last_name(function) in ("exists", "is_file", "isfile")
+    return False
 
 
 def _goes_above(node: ast.AST) -> bool:
@@ -145,7 +160,7 @@ def _texts_in(code: Iterable[ast.AST]) -> Iterator[str]:
             yield "".join(str(p.value) if isinstance(p, ast.Constant) else "*" for p in node.values)
 
 
-def _writes(call: ast.Call, changes_a_database: bool) -> bool:
+def _writes(call: ast.Call, changes_a_database: bool, adds_to_a_file: bool) -> bool:
     name = syntax.last_name(call.func)
     if name == "connect":
         return changes_a_database
@@ -153,7 +168,10 @@ def _writes(call: ast.Call, changes_a_database: bool) -> bool:
         arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
         modes = [str(each.value) for each in arguments if isinstance(each, ast.Constant)]
         is_shelf = syntax.dotted_name(call.func) in (("shelve", "open"), ("dbm", "open"))
-        return is_shelf or any(map(_WRITING_MODE.fullmatch, modes))
+        writing = [mode for mode in modes if _WRITING_MODE.fullmatch(mode)]
+        return is_shelf or any(
+            adds_to_a_file or not re.match(r"[ar].?\+", mode) for mode in writing
+        )
     return bool(_WRITES.fullmatch(name)) or syntax.dotted_name(call.func) == ("os", "replace")
 
 

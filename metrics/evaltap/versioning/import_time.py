@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from evaltap.versioning.references import (
     without_undeciding_options,
 )
 from evaltap.versioning.sharing import Sharing, reaches_any_name, variables_in
+
+_ENFORCING = {"attrs", "beartype", "cattrs", "dacite", "msgspec", "pydantic", "typeguard"}
 
 
 class Startup:
@@ -37,10 +40,12 @@ def add_import_time_code(trail: Trail, startup: Startup) -> None:
     """A metric that shares no name with any such statement gets nothing added."""
     direct, size = len(trail.parts), -1
     statements: list[tuple[Module, ast.stmt]] = []
+    inspected: set[ast.AST] = set()
     while size < len(trail.nodes):  # what is added may reach further
         size = len(trail.nodes)
         _add_modules_read_by_name(trail)
         _add_conditional_imports(trail)
+        _add_inspected_text(trail, inspected)
         if (read := variables_in(trail)) or trail.makers:
             first = startup.metric_files or tuple({module: None for module, _ in trail.nodes})
             sharing = startup.sharing(first, trail.own_package)
@@ -65,6 +70,39 @@ def _add(trail: Trail, module: Module, statement: ast.stmt) -> None:
     ):
         for parameter in statement.args.args[:1]:
             trail.add(module, parameter.annotation or ast.Constant(None))
+
+
+def _add_inspected_text(trail: Trail, done: set[ast.AST]) -> None:
+    """Annotations count where a library enforces them, and docstrings where code reads any."""
+    names = {syntax.last_name(n) for _, node in trail.nodes for n in syntax.walk([node])}
+    reads_docstrings = not names.isdisjoint(("__doc__", "getdoc"))
+    reads_annotations = bool(
+        trail.libraries & _ENFORCING or names & {"__annotations__", "get_type_hints"}
+    )
+    for module, reached in list(trail.nodes):
+        if reads_docstrings:
+            trail.parts += _new_docstrings(
+                (syntax.tree_of(module.filename), *ast.walk(reached)), done
+            )
+        for node in ast.walk(reached) if reads_annotations else ():
+            annotation = getattr(node, "annotation", None) or getattr(node, "returns", None)
+            if annotation and annotation not in done:
+                done.add(annotation)
+                trail.add(module, _unquoted(annotation))
+
+
+def _new_docstrings(nodes: Iterable[ast.AST], done: set[ast.AST]) -> list[str]:
+    kinds = ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef
+    new = [node for node in nodes if isinstance(node, kinds) and node not in done]
+    done.update(new)
+    return [ast.get_docstring(node) or "" for node in new]
+
+
+def _unquoted(annotation: ast.expr) -> ast.AST:
+    if isinstance(annotation, ast.Constant) and isinstance(annotation.value, str):
+        with suppress(SyntaxError):
+            return ast.parse(annotation.value, mode="eval").body
+    return annotation
 
 
 def _add_conditional_imports(trail: Trail) -> None:

@@ -4,6 +4,7 @@ Nothing here asks what has been imported so far, since that differs from command
 """
 
 import ast
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -47,7 +48,7 @@ def imported_by_name(module: Module, nodes: Iterable[ast.AST], trail: Trail) -> 
         if not (isinstance(node, ast.Call) and syntax.last_name(node.func) in _IMPORTERS):
             continue
         match node.args:
-            case [ast.Constant(str(name))] if all(map(str.isidentifier, name.split("."))):
+            case [ast.Constant(str(name))] if re.fullmatch(r"\w+(\.\w+)*(?<!\.py)", name):
                 if found := trail.module(tuple(name.split("."))):
                     yield found
             case _:

@@ -35,7 +35,7 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
     if event != "open" or not (importing := _importing.get()):
         return
     path, _, flags = arguments
-    if isinstance(path, int) or flags & (os.O_WRONLY | os.O_RDWR):
+    if isinstance(path, int) or flags & os.O_WRONLY:
         return
     module, on_open = importing
     frame: FrameType | None = sys._getframe()

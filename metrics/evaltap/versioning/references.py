@@ -91,7 +91,9 @@ class Trail:
         self.names.append((module, name))
         bindings = bindings_of(module)
         imported = set()
-        for statement in bindings.get(name[0]) or bindings.get("*", []):
+        for statement in (
+            bindings.get(name[0]) or bindings.get("*") or bindings.get("__getattr__", [])
+        ):
             if isinstance(statement, ast.Import | ast.ImportFrom):
                 for local_name, target in imports(statement, module):
                     if local_name == name[0]:

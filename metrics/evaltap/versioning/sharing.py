@@ -106,7 +106,7 @@ def _within_reach(trail: Trail, code: list[ast.AST], is_running: bool) -> Iterat
     assigned.update(name for node in code if isinstance(node, ast.Global) for name in node.names)
     for module, name in variables_in(trail):
         if module is None:  # as in `os.environ["MODE"] = "lax"`, or `random.seed(0)`
-            if is_running and (name in assigned or isinstance(code[0], ast.Expr)):
+            if is_running and (stores or isinstance(code[0], ast.Expr)):
                 yield module, name
         elif name in assigned or module in trail.held_modules or not _is_immutable(module, name):
             yield module, name

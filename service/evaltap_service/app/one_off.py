@@ -63,6 +63,8 @@ def finish(monitor: Monitor, patience: float, progress: Say, note: Say) -> list[
     """Work through the judge queue, join outcomes, look for drift, deliver to sinks, and prune."""
     failures: list[Exception] = []
     with closing(JudgeRunner(monitor.project, monitor.store)) as judges:
+        if estimate := judges.estimate():
+            note(estimate)
         try:
             judges.drain(
                 patience, lambda left: progress(f"judged {judges.graded:,}; {left:,} to go")

@@ -174,7 +174,7 @@ class Schedule:
         project, store = self._monitor.project, self._monitor.store
         make_if_due(project, store, clock.now(), self._has_caught_up)
         if clock.now() >= self._next_send:
-            went_well = send_waiting(project, store, self._triage.drafts, clock.now())
+            went_well = send_waiting(project, store, clock.now())
             self._send_pause = 0 if went_well else min(max(20, 2 * self._send_pause), HOUR)
             self._next_send = clock.now() + self._send_pause
 

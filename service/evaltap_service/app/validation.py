@@ -19,6 +19,7 @@ from evaltap_service.base.wording import counted
 from evaltap_service.ingest.plans import turn_plan
 from evaltap_service.outcomes.outcome_records import read_outcome
 from evaltap_service.project import Project
+from evaltap_service.release.checked_cases import check_names
 from evaltap_service.sinks.registry import open_sink
 from evaltap_service.sources.base import NoBookmarks
 from evaltap_service.sources.records import Range
@@ -63,7 +64,7 @@ def _check_outcomes(project: Project, config: OutcomeSource, offline: bool) -> s
 def _describe_metric(project: Project, metric: Metric) -> str:
     parts = [f"{metric.kind}, version {metric.version}"]
     if isinstance(metric, Judge):
-        price = project.price_of(metric)
+        price = project.price_of(metric.model)
         parts.append(f"asks {metric.model.name}")
         if metric.model != replace(project.settings.judge.as_model(), name=metric.model.name):
             parts.append(
@@ -85,7 +86,8 @@ def _describe_metric(project: Project, metric: Metric) -> str:
 
 def _describe_golden_set(project: Project) -> str:
     golden = read_golden_set(project.golden)
-    return ". ".join(filter(None, [counted(len(golden.cases), "case"), golden.warning]))
+    warnings = [golden.warning, *check_names(project, golden.cases)]
+    return ". ".join(filter(None, [counted(len(golden.cases), "case"), *warnings]))
 
 
 def _check_source(project: Project, config: SourceConfig, offline: bool) -> str:

@@ -6,7 +6,8 @@ from http import HTTPStatus
 from importlib.metadata import version
 from urllib.parse import urlsplit
 
-from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.exception_handlers import request_validation_exception_handler
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, PlainTextResponse
@@ -30,9 +31,11 @@ from evaltap_service.outcomes import routes as outcome_routes
 from evaltap_service.project import Project
 from evaltap_service.release import api as release_api
 from evaltap_service.retention import routes as retention_routes
-from evaltap_service.shell import sign_in, unknown_parameters
+from evaltap_service.shell import sign_in
 from evaltap_service.shell.access import HEADERS, OPEN_PATHS, Access
+from evaltap_service.shell.sessions import Sessions
 from evaltap_service.shell.site import RequestContext, Site, path_of
+from evaltap_service.shell.strict_requests import refuse_the_unknown
 from evaltap_service.transcripts import routes as transcript_routes
 from evaltap_service.triage import api as triage_api
 from evaltap_service.triage import forms as triage_forms
@@ -86,12 +89,11 @@ def create_app(
         openapi_url="/api/openapi.json",
     )
     app.state.site, app.state.triage, app.state.process = site, triage, process
-    if access.takes_token:
-        access.tie_sessions_to(site.store.id)
-    for router in (*_PAGES, _probes(site, process), sign_in.routes(access)):
+    sessions = access.sessions_in(store)
+    for router in (*_PAGES, _probes(site, process), sign_in.routes(access, sessions)):
         app.include_router(router, include_in_schema=False)
     for router in _API:
-        app.include_router(router)
+        app.include_router(router, dependencies=[Depends(refuse_the_unknown)])
     static = StaticFiles(packages=[("evaltap_service.shell", "static")])
 
     @app.get("/static/{name}", include_in_schema=False)
@@ -106,20 +108,17 @@ def create_app(
     @app.middleware("http")
     async def guard(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
         request.scope["root_path"] = root  # not the server's to set, since a reload can change it
-        path = path_of(request)
-        if refusal := await _turned_away(request, path, access):
-            response = refusal
-        elif path.startswith("/api/"):
-            response = await unknown_parameters.answer_with_warnings(request, answer)
-        else:
-            response = await answer(request)
+        refusal = await _turned_away(request, path_of(request), access, sessions)
+        response = refusal or await answer(request)
         response.headers.update(HEADERS)
         return response
 
     return app
 
 
-async def _turned_away(request: Request, path: str, access: Access) -> Response | None:
+async def _turned_away(
+    request: Request, path: str, access: Access, sessions: Sessions
+) -> Response | None:
     if path in OPEN_PATHS:
         return None
     slowed = await access.pace_bearer(request)
@@ -130,8 +129,11 @@ async def _turned_away(request: Request, path: str, access: Access) -> Response 
         or int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES
     ):
         return PlainTextResponse("A request must state its length, of at most 1 MiB.\n", 413)
-    request.state.user = access.user(request)
-    request.state.has_session = access.has_session(request)
+    try:
+        user = await run_in_threadpool(access.user, request, sessions)
+    except Unavailable:
+        return PlainTextResponse("The store cannot be reached to check the sign-in.\n", 503)
+    request.state.user, request.state.has_session = user
     if request.state.user or path in sign_in.PATHS or path.startswith("/static/"):
         return None
     return await sign_in.not_signed_in(request, access, slowed)

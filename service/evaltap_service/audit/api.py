@@ -2,13 +2,15 @@
 
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Body, Depends, Query, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
+from pydantic import Field
 
 from evaltap_service.audit import label_actions, lists
 from evaltap_service.audit.judge_audit import PERIOD_DAYS, audits
 from evaltap_service.audit.label_import import import_labels
 from evaltap_service.audit.lists import Item
 from evaltap_service.shell.site import Context
+from evaltap_service.shell.strict_requests import StrictBody
 
 api = APIRouter(prefix="/api/audit")
 
@@ -58,21 +60,22 @@ def list_disagreements(context: Context, metric: str = "", format: Format = "jso
     return _listed("disagreements", items, format)
 
 
+class GivenLabel(StrictBody):
+    metric: str = Field(min_length=1)
+    key: str = Field(pattern=KEY)
+    label: label_actions.Word
+    version: str = Field("", description="The judge's, as the sample gave it.")
+    who: str = Field("", max_length=100)
+    second_opinion: bool = False
+
+
 @api.post("/labels")
-def give_label(
-    context: Context,
-    metric: Annotated[str, Body(min_length=1)],
-    key: Annotated[str, Body(pattern=KEY)],
-    label: Annotated[label_actions.Word, Body()],
-    version: Annotated[str, Body(description="The judge's, as the sample gave it.")] = "",
-    who: Annotated[str, Body(max_length=100)] = "",
-    second_opinion: Annotated[bool, Body()] = False,
-) -> dict[str, Any]:
+def give_label(context: Context, given: GivenLabel) -> dict[str, Any]:
     """Label an exchange from the sample. The answer has the judge's verdict."""
-    (audit,) = audits(context.project, context.store, metric)
-    person = who.strip() or context.who
+    (audit,) = audits(context.project, context.store, given.metric)
+    person, key = given.who.strip() or context.who, bytes.fromhex(given.key)
     return label_actions.give(
-        context.store, audit, bytes.fromhex(key), label, person, version, second_opinion
+        context.store, audit, key, given.label, person, given.version, given.second_opinion
     ).as_json()
 
 

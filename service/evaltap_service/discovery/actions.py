@@ -30,7 +30,7 @@ def discover(
 
     with suppress(ReadOnlyStore):
         join_outcomes(project, store)
-    redactor = partial(drafts.redactor, always=True)
+    redactor = partial(drafts.redactor, surroundings=drafts.surroundings(), always=True)
     look, found = MetricFinder(project, store, redactor, since, outcome, budget, progress).look()
     with suppress(ReadOnlyStore), store.writing(stored_proposals.LOCK) as connection:
         stored_proposals.save(connection, look, found, with_judges=budget is not None)

@@ -106,7 +106,7 @@ class Trial:
         if not isinstance(judge := self.metric, Judge):
             return len(waiting), 0
         tokens = sum(usual_tokens(judge.function.question(x)) for x in waiting)
-        return len(waiting), self._project.price_of(judge).of(
+        return len(waiting), self._project.price_of(judge.model).of(
             tokens, USUAL_ANSWER_TOKENS * len(waiting)
         )
 

@@ -77,7 +77,7 @@ def _changes(
 
     def adding(path: PurePosixPath, text: str, what: str) -> Change:
         message = f"Add {what}\n\nAccepted by {signature(who)}."
-        return Change(str(path), text, checksum_of(text), message)
+        return Change(str(path), text, [checksum_of(text)], message)
 
     folder = _project_folder(project, review)
     module = f"discovered/{proposal.name}.py"
@@ -89,7 +89,7 @@ def _changes(
     message = f"Run the metric {proposal.name}\n\n{proposal.summary}"
     return [
         *changes,
-        Change(str(config), None, None, message, partial(with_metrics_module, module)),
+        Change(str(config), None, [], message, partial(with_metrics_module, module)),
     ]
 
 

@@ -11,9 +11,10 @@ from evaltap import jsontext
 from evaltap.exchange import Exchange
 from evaltap.judging.definition import Judge, judge
 from evaltap.judging.model import ModelError
-from evaltap.judging.pricing import USUAL_ANSWER_TOKENS, most_tokens, usual_tokens
+from evaltap.judging.pricing import USUAL_ANSWER_TOKENS, usual_tokens
 from evaltap.judging.prompt import Part, Question, marked, turn_parts
 from evaltap.timeline import words
+from evaltap_service.base.errors import OverBudget
 from evaltap_service.base.wording import counted, dollars, one_line
 from evaltap_service.discovery.evidence import ALPHA_OF_JUDGES, exact_p_value, measured
 from evaltap_service.discovery.holdout import Example, split
@@ -86,22 +87,16 @@ class Drafter:
 
     def _drafts(self, pairs: list[tuple[Exchange, Exchange]]) -> list[tuple[str, str]]:
         like_a_judge = self._judge("drafting", "-")
-        price = self.project.price_of(like_a_judge)
         # The answer is a list of rubrics, so a verdict's schema must not be imposed on it.
         options = {**like_a_judge.model.options, "response_format": None}
         model = replace(like_a_judge.model, options=options)
         mark, transcript = marked(list(self._parts(pairs)), model.max_characters)
         question = Question(_INSTRUCTIONS.format(mark=mark, most=_MOST_RUBRICS), transcript)
-        cost = reserved = price.of(most_tokens(question), model.max_tokens)
-        if not self.budget.reserve(reserved):
-            self.notes.append(f"No rubric was drafted: {self.budget.refusal}.")
-            return []
         try:
-            answer = model.ask(question)
-            if answer.call.input_tokens is not None:
-                cost = price.of(answer.call.input_tokens, answer.call.output_tokens or 0)
-        finally:
-            self.budget.record_cost(reserved, cost)
+            answer = self.budget.ask(model, question)
+        except OverBudget as refusal:
+            self.notes.append(f"No rubric was drafted: {refusal}.")
+            return []
         if not (drafts := _drafts_in(answer.text)):
             self.notes.append("The model's answer held no rubric.")
         return drafts
@@ -155,7 +150,7 @@ class Drafter:
 
     def _affordable(self, metric: Judge, held: list[Example], tests_left: int) -> list[Example]:
         """As many conversations as one test's share of the remaining budget pays for."""
-        price = self.project.price_of(metric)
+        price = self.project.price_of(metric.model)
         allowed = _SHARE_OF_BUDGET * (self.budget.cap - self.budget.spent) / tests_left
         chosen = []
         for example in sorted(held)[:_MOST_TESTED]:  # keys are hashes, so this order is random

@@ -32,6 +32,8 @@ from evaltap_service.project import Project
 from evaltap_service.record import rates, usage
 from evaltap_service.record.metric_versions import OUTCOME_PREFIX, watched_ids
 from evaltap_service.record.rollups import FINE
+from evaltap_service.record.slices import known_values
+from evaltap_service.redaction.personal_labels import is_personal_value, personal_labels
 from evaltap_service.release import recorded_runs
 
 SLICES_EXPORTED = 10
@@ -89,6 +91,10 @@ class _Scrape:
         self._project, self._connection, self._ids = project, connection, ids
         self._now = clock.now()
         self._report = report.report(connection, ids, self._now)
+        self._personal = {
+            source: personal_labels(known_values(connection, [source]))
+            for source in project.source_names()
+        }
 
     def samples(self, process: Process, slices: dict[str, SliceCache]) -> Iterator[Sample]:
         problems = find_problems(
@@ -127,7 +133,9 @@ class _Scrape:
                 yield name, (source.name, *values), value
 
     def _slices(self, caches: dict[str, SliceCache]) -> Iterator[Sample]:
-        names, sources = {id: name for name, id in self._ids.items()}, self._project.source_names()
+        for source, labels in self._personal.items():
+            yield from (("label_withheld", (source, label), 1) for label in sorted(labels))
+        names = {id: name for name, id in self._ids.items()}
         for window, cache in caches.items():
             since = rates.window_start(window, self._now)
             parts = cache.between(self._connection, since, self._now + FINE, names)
@@ -135,14 +143,21 @@ class _Scrape:
             for key, part in sorted(parts.items(), key=lambda item: -item[1].weight):
                 source, id, label, value = key
                 shown[source, id, label] += 1
-                if shown[source, id, label] <= SLICES_EXPORTED and source in sources:
+                if shown[source, id, label] <= SLICES_EXPORTED and self._may_show(
+                    source, label, value
+                ):
                     whole = self._report.sources[source].windows[names[id], window]
                     which = source, names[id], label, value, window
                     yield "slice_pass_rate", which, part.pass_rate
                     yield "slice_share", which, part.weight / whole.weight
 
+    def _may_show(self, source: str, label: str, value: str) -> bool:
+        """A window may still hold a value that has lost its slot, so that is looked at too."""
+        if source not in self._personal or label in self._personal[source]:
+            return False
+        return not is_personal_value(label, value)
+
     def _usage(self) -> Iterator[Sample]:
-        sources = self._project.source_names()
         for window in ("1h", "1d"):
             sums: dict[tuple[str, str, str], dict[str, float]] = defaultdict(
                 lambda: defaultdict(float)
@@ -166,7 +181,11 @@ class _Scrape:
             for which, each in sorted(sums.items(), key=lambda e: -e[1]["timed"] - e[1]["metered"]):
                 shown[which[:2]] += 1
                 for name, (total, count) in _MEANS.items():
-                    if each[count] and shown[which[:2]] <= SLICES_EXPORTED and which[0] in sources:
+                    if (
+                        each[count]
+                        and shown[which[:2]] <= SLICES_EXPORTED
+                        and self._may_show(*which)
+                    ):
                         yield name, (*which, window), each[total] / each[count]
 
     def _outcomes(self) -> Iterator[Sample]:
@@ -197,8 +216,7 @@ class _Scrape:
         settings, today = self._project.settings.judge, self._report.judges_today
         yield "judge_spend_today_usd", (), today.dollars
         yield "judge_budget_usd", (), settings.daily_budget_usd
-        if settings.has_budget:
-            yield "judge_budget_used_ratio", (), judge_spend.share_of_budget(settings, today)
+        yield "judge_budget_used_ratio", (), judge_spend.share_of_budget(settings, today)
 
     def _audit(self, metric: Metric) -> Iterator[Sample]:
         name = metric.name

@@ -23,6 +23,7 @@ SERIES = {
         "Pass rate of a label's ten commonest values.",
     ),
     "slice_share": ("source metric label value window", "Each one's share of the graded traffic."),
+    "label_withheld": ("source label", "1 for a label that is not exported, as it looks personal."),
     "mean_latency_seconds": (
         "source label value window",
         "The agent's, for an exchange. With no label, over the whole source.",

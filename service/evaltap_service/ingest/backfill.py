@@ -108,7 +108,7 @@ class Backfill:
                     estimate.calls[name] += 1
                     if isinstance(judge := project.metrics[name], Judge):
                         tokens = usual_tokens(judge.function.question(exchanges[key]))
-                        cost = project.price_of(judge).of(tokens, USUAL_ANSWER_TOKENS)
+                        cost = project.price_of(judge.model).of(tokens, USUAL_ANSWER_TOKENS)
                         estimate.dollars[name] = estimate.dollars.get(name, 0) + cost
         scale = 1 + unread / max(read, 1)
         return Estimate(

@@ -1,4 +1,4 @@
-"""Save each turn that was read to its conversation's outline, dropping repeats and replacing earlier parts."""
+"""Save each turn that was read to its conversation's outline, unless it is a repeat."""
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import Literal

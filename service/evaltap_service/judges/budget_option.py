@@ -1,7 +1,7 @@
 """The budget option of the commands that call judges, and the note of what they spent."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Annotated
 
 from typer import Option
@@ -20,10 +20,13 @@ JudgeBudget = Annotated[
 ]
 
 
+def spending(project: Project, cap: float | None) -> AbstractContextManager[RunBudget]:
+    return noting_the_spend(RunBudget(project, cap))
+
+
 @contextmanager
-def spending(project: Project, cap: float | None) -> Iterator[RunBudget]:
+def noting_the_spend(budget: RunBudget) -> Iterator[RunBudget]:
     """Says what was spent, however the command ends."""
-    budget = RunBudget(project, cap)
     try:
         yield budget
     finally:

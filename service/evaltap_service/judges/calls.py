@@ -2,7 +2,6 @@
 
 import threading
 from collections import Counter
-from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
 from evaltap.definition import Metric
@@ -12,26 +11,18 @@ from evaltap.judging.control import with_control
 from evaltap.judging.definition import Judge
 from evaltap.verdict import Verdict
 from evaltap_service.base import clock
-from evaltap_service.base.errors import BackingOff, OverBudget, Stopped
+from evaltap_service.base.errors import BackingOff, Stopped
 from evaltap_service.db.queries import Connection, recall, remember, rows_with, upsert, values_among
 from evaltap_service.db.store import Store
 from evaltap_service.judges import judge_spend
 from evaltap_service.judges.costs import Costs
+from evaltap_service.judges.daily_budget import reserve
 from evaltap_service.judges.judge_spend import Spend
 from evaltap_service.judges.sampled_runner import SampledRunner
 from evaltap_service.judges.tables import judge_cache
 from evaltap_service.project import Project
 from evaltap_service.record.graded import verdict_of
 from evaltap_service.record.tables import kept_exchanges
-
-
-@dataclass(frozen=True)
-class Reservation:
-    """The most that a call can cost, which counts as spent until its real cost is known."""
-
-    metric: str
-    time: float
-    dollars: float
 
 
 class Calls:
@@ -74,30 +65,15 @@ class Calls:
 
     def _paid_call(self, metric: Metric, exchange: Exchange) -> Verdict:
         most = self._costs.at_most(metric, exchange)
-        reserved = self.reserve(metric.name, most, clock.now())
+        reserved = reserve(self._store, self._settings, metric.name, most)
         try:
             verdict = self._call(metric, exchange)
         except (BackingOff, Stopped):
-            self.record_cost(reserved, Spend(calls=-1))
+            reserved.settle(Spend(calls=-1))
             raise
         call, cost = verdict.call, self._costs.in_fact(metric, verdict, most)
-        self.record_cost(reserved, Spend(cost, verdicts=0 if call and call.trouble else 1))
+        reserved.settle(Spend(cost, verdicts=0 if call and call.trouble else 1))
         return verdict
-
-    def reserve(self, metric: str, dollars: float, now: float) -> Reservation:
-        wanted = Spend(reserved=dollars, calls=1)
-        with self._store.writing(judge_spend.LOCK) as connection:
-            (after := judge_spend.today(connection, now)).add(wanted)
-            if judge_spend.share_of_budget(self._settings, after) <= 1:
-                judge_spend.record(connection, metric, now, wanted)
-                return Reservation(metric, now, dollars)
-            judge_spend.note_refusal(connection, now, dollars)
-        raise OverBudget("today's judge budget is spent")
-
-    def record_cost(self, reserved: Reservation, outcome: Spend) -> None:
-        outcome.reserved = -reserved.dollars
-        with self._store.writing(judge_spend.LOCK) as connection:
-            judge_spend.record(connection, reserved.metric, reserved.time, outcome)
 
     def _call(self, metric: Metric, exchange: Exchange) -> Verdict:
         refusals = self._refusals[metric.name]

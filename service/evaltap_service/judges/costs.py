@@ -9,7 +9,7 @@ from evaltap_service.project import Project
 
 
 class Costs:
-    """In US dollars. Sampled code that is no judge counts as free, since its calls are its own."""
+    """In US dollars. Sampled code that is no judge has a flat price, since its calls are its own."""
 
     def __init__(self, project: Project) -> None:
         self._project = project
@@ -17,15 +17,17 @@ class Costs:
 
     def at_most(self, metric: Metric, exchange: Exchange) -> float:
         if not isinstance(metric, Judge):
-            return 0.0
+            return self._project.settings.judge.sampled_call_usd
         tokens = most_tokens(metric.function.question(exchange)), metric.model.max_tokens
-        return max(self._highest.get(metric.name, 0.0), self._project.price_of(metric).of(*tokens))
+        return max(
+            self._highest.get(metric.name, 0.0), self._project.price_of(metric.model).of(*tokens)
+        )
 
     def in_fact(self, metric: Metric, verdict: Verdict, reserved: float) -> float:
         call = verdict.call
         if not (isinstance(metric, Judge) and call and call.input_tokens is not None):
             return reserved
-        cost = self._project.price_of(metric).of(call.input_tokens, call.output_tokens or 0)
+        cost = self._project.price_of(metric.model).of(call.input_tokens, call.output_tokens or 0)
         if cost > reserved:  # the provider ignores `max_tokens`, or counts more than was sent
             self._highest[metric.name] = cost
         return cost

@@ -69,9 +69,7 @@ def enqueue(
     upsert(connection, queue, rows, only=["probability", "rank", "base_rank", "kept", "admitted"])
 
 
-def claim(
-    connection: Connection, metric_ids: Collection[int], limit: int, *, admitted_only: bool
-) -> list[Job]:
+def claim(connection: Connection, metric_ids: Collection[int], limit: int) -> list[Job]:
     """Lease work of these metric versions: live work first, and then the oldest."""
     now = clock.now()
     its_answer = verdicts.c.key == queue.c.key, verdicts.c.metric_id == queue.c.metric_id
@@ -81,7 +79,7 @@ def claim(
         .join_from(queue, kept_exchanges, kept_exchanges.c.key == queue.c.key)
         .outerjoin(verdicts, sa.and_(queue.c.answered, *its_answer))
         .where(queue.c.metric_id.in_(metric_ids), queue.c.not_before <= now)
-        .where(queue.c.admitted if admitted_only else sa.true())
+        .where(queue.c.admitted)
         .order_by(queue.c.priority, queue.c.queued_at, queue.c.key)
         .limit(limit)
         .with_for_update(skip_locked=True, of=queue)
@@ -89,6 +87,14 @@ def claim(
     jobs = list(map(_job, connection.execute(query)))
     reschedule(connection, jobs, now + LEASE_SECONDS)
     return jobs
+
+
+def some_waiting(connection: Connection, metric_id: int, limit: int) -> dict[bytes, bytes]:
+    """Keys are hashes, so the lowest are a fair sample. Each comes with its conversation's."""
+    query = sa.select(queue.c.key, kept_exchanges.c.conversation).where(
+        queue.c.metric_id == metric_id, kept_exchanges.c.key == queue.c.key
+    )
+    return dict(connection.execute(query.order_by(queue.c.key).limit(limit)).all())
 
 
 def _job(row: Any) -> Job:

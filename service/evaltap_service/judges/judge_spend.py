@@ -39,10 +39,10 @@ _BETWEEN = sa.select(hours).where(
 
 
 def share_of_budget(settings: JudgeSettings, spend: Spend) -> float:
-    """1 for a whole day's, by whichever of the two caps is nearer; 0 where there is none."""
+    """1 for a whole day's, by whichever of the two caps is nearer."""
     dollars = spend.dollars + spend.reserved
     caps = (dollars, settings.daily_budget_usd), (spend.calls, settings.daily_budget_calls)
-    return max((used / max(cap, 1e-12) for used, cap in caps if cap is not None), default=0.0)
+    return max(used / max(cap, 1e-12) for used, cap in caps if cap is not None)
 
 
 def note_refusal(connection: Connection, time: float, dollars: float) -> None:

@@ -34,8 +34,6 @@ class Pacer:
             for group in queue.groups():
                 if group.size > self._settings.max_backlog:
                     queue.bound(group, self._settings.max_backlog)
-            if not self._settings.has_budget:
-                return True
             _Round(connection, self._settings, self._names, now).admit(serving)
             groups = queue.groups()
         return not groups or any(group.admitted for group in groups)
@@ -53,14 +51,14 @@ class _Round:
 
     def admit(self, serving: bool) -> None:
         groups = self._queue.groups()
-        busy = {group.metric_id for group in groups if group.admitted}
+        busy = {(group.metric_id, group.live) for group in groups if group.admitted}
         waiting = []
         for group in (group for group in groups if not group.admitted):
             if (cost := self._costs[group.metric_id]) == 0:
                 self._queue.admit(group)
             elif cost:
                 waiting.append(group)
-            elif group.metric_id not in busy:
+            elif (group.metric_id, group.live) not in busy:
                 self._queue.admit(group, only=PILOT)
         if live := [group for group in waiting if group.live]:
             self._admit_live(live)

@@ -7,13 +7,17 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from statistics import fmean
 
 from evaltap.definition import Metric
 from evaltap.errors import describe_exception
+from evaltap.judging.definition import Judge
+from evaltap.judging.pricing import USUAL_ANSWER_TOKENS, usual_tokens
 from evaltap.judging.retrying import back_off
 from evaltap.verdict import ModelCall, Verdict
 from evaltap_service.base import clock
 from evaltap_service.base.errors import BackingOff, OverBudget, Stopped, Unavailable
+from evaltap_service.base.wording import counted, dollars
 from evaltap_service.conversations.shelf import shelf_in
 from evaltap_service.db.queries import Connection
 from evaltap_service.db.store import Store
@@ -34,6 +38,7 @@ log = logging.getLogger(__name__)
 STRIKES = 10
 """An exchange that fails this often, while the judge answers others, gets an `error`."""
 _IDLE_SECONDS = 0.25
+_SAMPLED_FOR_AN_ESTIMATE = 20
 _PACING_SECONDS = 2
 _BUDGET_SECONDS = 10
 
@@ -42,7 +47,7 @@ Attempt = tuple[Job, Verdict | Exception]
 
 class JudgeRunner:
     def __init__(self, project: Project, store: Store) -> None:
-        self._store, self._settings = store, project.settings.judge
+        self._project, self._store, self._settings = project, store, project.settings.judge
         sampled = [metric for metric in project.metrics.values() if metric.sampled]
         names = {id: name for name, id in register_metrics(store, sampled).items()}
         self._metrics: dict[int, Metric] = {id: project.metrics[names[id]] for id in names}
@@ -92,6 +97,28 @@ class JudgeRunner:
             until = time.monotonic() + _PACING_SECONDS
             while self._step() and time.monotonic() < until:
                 pass
+
+    def estimate(self) -> str | None:
+        """What the queue would cost, from a few of its exchanges, if any judge waits."""
+        calls, cost = 0, 0.0
+        with self._store.reading() as connection:
+            for id, count in judge_queue.waiting(connection, self._metrics).items():
+                if isinstance(judge := self._metrics[id], Judge):
+                    some = judge_queue.some_waiting(connection, id, _SAMPLED_FOR_AN_ESTIMATE)
+                    found = shelf_in(connection).exchanges(
+                        some, whole=judge.scope == "conversation"
+                    )
+                    tokens = [usual_tokens(judge.function.question(x)) for x in found.values()]
+                    price = self._project.price_of(judge.model)
+                    calls += count
+                    cost += count * price.of(fmean(tokens or [0]), USUAL_ANSWER_TOKENS)
+        if not calls:
+            return None
+        cap = self._settings.daily_budget_usd
+        said = f"estimated judge cost: up to {counted(calls, 'call')}, about {dollars(cost)}"
+        return said + f"; a sample of them keeps to the day's budget of {dollars(cap)}" * (
+            cost > cap
+        )
 
     def close(self, wait: float = 0) -> None:
         """Save the answers that come within `wait`, and hand the rest back to the queue."""
@@ -145,8 +172,7 @@ class JudgeRunner:
         probes = [([id], 1) for id in ready if self._health[id].trouble and id not in busy]
         for ids, most in (*probes, ([id for id in ready if not self._health[id].trouble], free)):
             if ids and (limit := min(most, free - len(jobs))) > 0:
-                paced = self._settings.has_budget
-                jobs += judge_queue.claim(connection, ids, limit, admitted_only=paced)
+                jobs += judge_queue.claim(connection, ids, limit)
         return jobs
 
     def _work(self, job: Job) -> None:

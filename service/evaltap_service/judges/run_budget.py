@@ -1,8 +1,12 @@
-"""The cap on what one command spends on judges. It needs no store."""
+"""The cap on what one command spends on judges and other models. It needs no store."""
 
 import threading
 
-from evaltap_service.base.errors import Unavailable
+from evaltap.judging.model import Answer, JudgeModel, ModelError
+from evaltap.judging.pricing import most_tokens
+from evaltap.judging.prompt import Question
+from evaltap.verdict import ModelCall
+from evaltap_service.base.errors import OverBudget, Unavailable
 from evaltap_service.base.wording import counted, dollars
 from evaltap_service.project import Project
 
@@ -16,7 +20,7 @@ class RunBudget:
         self.spent, self.calls = 0.0, 0
         self.reached = False
         """A call has been refused, and so will every later one be."""
-        self._flag = flag
+        self._project, self._flag = project, flag
         self._in_flight: list[float] = []
         self._changed = threading.Condition()
 
@@ -46,6 +50,25 @@ class RunBudget:
             self.spent += cost
             self.calls += 1
             self._changed.notify_all()
+
+    def ask(self, model: JudgeModel, question: Question) -> Answer:
+        """For a call that is no judge's verdict. Raises OverBudget, or ModelError."""
+        price = self._project.price_of(model)
+        cost = reserved = price.of(most_tokens(question), model.max_tokens)
+        if not self.reserve(reserved):
+            raise OverBudget(self.refusal)
+        call = ModelCall()
+        try:
+            answer = model.ask(question)
+            call = answer.call
+        except ModelError as error:
+            call = error.call
+            raise
+        finally:
+            if call.input_tokens is not None:
+                cost = price.of(call.input_tokens, call.output_tokens or 0)
+            self.record_cost(reserved, cost)
+        return answer
 
     def require_enough(self) -> None:
         """For a command whose answer cannot be trusted once a verdict is missing."""

@@ -54,8 +54,6 @@ class SampledRunner:
 
     def _within_budget(self, metric: Metric, exchange: Exchange) -> Verdict:
         """Each retry and each control question comes through here too."""
-        if not isinstance(metric, Judge):
-            return self._rate_limited(metric, exchange)
         cost = most = self._costs.at_most(metric, exchange)
         if not self.budget.reserve(most):
             return Verdict.error(self.budget.refusal)

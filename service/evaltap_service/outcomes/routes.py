@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Body, Form, Response
-from pydantic import BaseModel, ConfigDict
+from pydantic import ConfigDict
 
 from evaltap.errors import EvaltapError
 from evaltap_service.base import clock
@@ -19,6 +19,7 @@ from evaltap_service.outcomes.scores import NOT_A_RANDOM_SAMPLE
 from evaltap_service.record.metric_versions import OUTCOME_PREFIX, outcome_ids
 from evaltap_service.shell.charts import Chart
 from evaltap_service.shell.site import Context, Text
+from evaltap_service.shell.strict_requests import StrictBody
 from evaltap_service.transcripts import listing
 from evaltap_service.transcripts.listing import list_conversations
 
@@ -27,7 +28,7 @@ pages, api = APIRouter(), APIRouter(prefix="/api")
 _UNCAUGHT_SHOWN = 5
 
 
-class GivenOutcome(BaseModel):
+class GivenOutcome(StrictBody):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     conversation_id: str | None = None

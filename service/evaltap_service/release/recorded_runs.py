@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 import sqlalchemy as sa
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from evaltap.stats import Tally
 from evaltap_service.db.queries import Connection, upsert
@@ -14,6 +14,8 @@ _COUNT = Field(ge=0, lt=2**31)
 
 
 class MetricScore(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
     name: str = _NAME
     version: str = _NAME
     passed: int = _COUNT
@@ -21,6 +23,8 @@ class MetricScore(BaseModel):
 
 
 class RunScores(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
     time: float = Field(gt=0, lt=2**35)
     """Epoch seconds. A run that is sent twice is recorded once."""
     git_commit: str | None = Field(default=None, pattern="^[0-9a-f]{4,64}$")

@@ -18,12 +18,16 @@ from evaltap_service.base.git import git, top_folder
 from evaltap_service.judges.run_budget import RunBudget
 from evaltap_service.release.policies import policy_in
 
+_COMMIT = (
+    *("-c", "user.name=evaltap", "-c", "user.email=evaltap@localhost"),
+    *("commit", "--no-gpg-sign", "--no-verify", "--message"),
+)
+
 
 class Worktree:
-    def __init__(self, top: Path, config: Path, branch: str, budget: RunBudget) -> None:
+    def __init__(self, top: Path, config: Path, budget: RunBudget) -> None:
         self._top = top
         self._config = config
-        self._branch = branch
         self._budget = budget
         self._best = git(top, "rev-parse", "HEAD")
         self._bar = policy_in(config)
@@ -68,18 +72,11 @@ class Worktree:
 
     def propose(self, command: str, task: str, seconds: float) -> str | None:
         """Run the command, and stage what it did. Returns why that is rejected, if it is."""
-        hidden = {path: path.read_bytes() for path in self._hidden}
-        for path in hidden:
-            path.unlink()
-        failure = self._run(command, task, seconds)
-        for path, content in hidden.items():
-            if not path.exists() and path.parent.is_dir():
-                path.write_bytes(content)
-        # It may have made commits, or moved to another branch.
-        git(self._top, "symbolic-ref", "HEAD", f"refs/heads/{self._branch}")
-        git(self._top, "reset", "--mixed", self._best)
-        git(self._top, "add", "--all")
-        git(self._top, "clean", "-ffdx")
+        with tempfile.TemporaryDirectory(prefix="evaltap-agent-") as scratch:
+            copy = Path(scratch).resolve() / "work"
+            self._copy_for_the_agent(copy)
+            failure = self._run(command, task, seconds, copy)
+            self._stage_changes_in(copy)
         if failure:
             return failure
         if touched := self.changed(*self._protected):
@@ -95,17 +92,37 @@ class Worktree:
         ).splitlines()
 
     def commit(self, message: str) -> None:
-        identity = "-c", "user.name=evaltap", "-c", "user.email=evaltap@localhost"
-        git(self._top, *identity, "commit", "--no-gpg-sign", "--no-verify", "--message", message)
+        git(self._top, *_COMMIT, message)
         self._best = git(self._top, "rev-parse", "HEAD")
 
     def revert(self) -> None:
         git(self._top, "reset", "--hard", self._best)
 
-    def _run(self, command: str, task: str, seconds: float) -> str | None:
-        (path := self._top.with_name("task.md")).write_text(task, encoding="utf-8")
-        folder = self._config.parent
-        own = {"EVALTAP_TASK": str(path), "EVALTAP_CONFIG": str(self._config), "PWD": str(folder)}
+    def _copy_for_the_agent(self, copy: Path) -> None:
+        """A repository of its own, since any history that held a holdout case would show it."""
+        git(self._top, "checkout-index", "--all", f"--prefix={copy}/")
+        for path in self._hidden:
+            (copy / path.relative_to(self._top)).unlink()
+        git(copy, "init", "--initial-branch=work")
+        git(copy, "add", "--all", "--force")
+        git(copy, *_COMMIT, "The project, without its holdout cases")
+
+    def _stage_changes_in(self, copy: Path) -> None:
+        """Only its files count: it may have made commits, or moved to another branch."""
+        copy.mkdir(exist_ok=True)
+        git_folder = git(self._top, "rev-parse", "--absolute-git-dir")
+        git(copy, f"--git-dir={git_folder}", f"--work-tree={copy}", "add", "--all")
+        unseen = [p for p in self._hidden if not (copy / p.relative_to(self._top)).exists()]
+        if unseen:
+            git(self._top, "reset", self._best, "--", *map(str, unseen), GIT_LITERAL_PATHSPECS="1")
+        git(self._top, "checkout-index", "--all", "--force")
+        git(self._top, "clean", "-ffdx")
+
+    def _run(self, command: str, task: str, seconds: float, copy: Path) -> str | None:
+        (path := copy.with_name("task.md")).write_text(task, encoding="utf-8")
+        config = copy / self._config.relative_to(self._top)
+        folder = config.parent
+        own = {"EVALTAP_TASK": str(path), "EVALTAP_CONFIG": str(config), "PWD": str(folder)}
         with path.open() as given:
             # The user's own command line. The task holds logged text, and never becomes part of it.
             process = subprocess.Popen(
@@ -136,7 +153,7 @@ def worktree(config: Path, branch: str, budget: RunBudget) -> Iterator[Worktree]
                 raise EvaltapError(
                     f"commit {config.name} first: `improve` starts from the last commit"
                 )
-            yield Worktree(copy, own, branch, budget)
+            yield Worktree(copy, own, budget)
         finally:
             git(top, "worktree", "remove", "--force", str(copy))
             if git(top, "rev-parse", f"refs/heads/{branch}") == start:

@@ -151,9 +151,8 @@ def _with_the_rest(connection: Connection, target: Target) -> Target:
         for details in (unpacked_details(row.details) for row in rows[:1] if row.details):
             target.ids.add(details.conversation_id or details.id)
     for row in stored.values():
-        if not (outline := decode_outline(row.outline)).is_named:
-            lineage = lineage_of(connection, row.source, row.key, outline)
-            target.conversations |= lineage.conversations
-            target.said |= lineage.tombstones
-            target.doubtful |= lineage.doubtful
+        lineage = lineage_of(connection, row.source, row.key, decode_outline(row.outline))
+        target.conversations |= lineage.conversations
+        target.said |= lineage.tombstones
+        target.doubtful |= lineage.doubtful
     return target

@@ -1,4 +1,4 @@
-"""Find the other exchanges of a conversation that has no id, by the turns that they have in common.
+"""Find the records of a conversation that lack its id, by the turns that they have in common.
 
 A turn shows that two exchanges are one customer's only if no other customer has had it: it has at
 most one record of its own, and every history agrees on what came before it and after it.
@@ -45,20 +45,22 @@ class _Uses:
     tellers: set[bytes] = field(default_factory=set)
     before: set[Said] = field(default_factory=set)
     next_prompts: set[int] = field(default_factory=set)
+    named: set[bytes] = field(default_factory=set)
 
     @property
     def is_one_customers(self) -> bool:
-        return max(len(self.records), len(self.before), len(self.next_prompts)) <= 1
+        return max(map(len, (self.records, self.before, self.next_prompts, self.named))) <= 1
 
 
 def lineage_of(connection: Connection, source: str, key: bytes, start: Outline) -> Lineage:
     lineage, outlines = Lineage({key}), {key: start}
     uses: dict[Said, _Uses] = {}
     while new := {s.said for k in lineage.conversations for s in _steps(outlines[k])} - uses.keys():
-        outlines |= _outlines_with(connection, source, new)
+        found = _outlines_with(connection, source, new)
+        outlines |= {k: each for k, each in found.items() if start.is_named or not each.is_named}
         uses |= _uses_of(new, outlines)
         for each in (uses[said] for said in new if uses[said].is_one_customers):
-            lineage.conversations |= each.records | each.tellers
+            lineage.conversations |= (each.records | each.tellers) - each.named
 
     time = max((e.time for k in lineage.conversations for e in outlines[k].entries), default=0)
     for before, said, is_own in {s for k in lineage.conversations for s in _steps(outlines[k])}:
@@ -66,11 +68,11 @@ def lineage_of(connection: Connection, source: str, key: bytes, start: Outline) 
             continue
         if before:
             lineage.tombstones.add(sequel_key(before, said))
-        if is_own and not uses[said].tellers:
+        if is_own and not (uses[said].tellers or uses[said].named):
             lineage.tombstones |= {opening_key(said, time), opening_key(said, time + DAY)}
     if lineage.conversations == {key}:
         own = (uses[step.said] for step in _steps(start) if step.is_own)
-        lineage.doubtful = {teller for each in own for teller in each.tellers} - {key}
+        lineage.doubtful = {teller for each in own for teller in each.tellers - each.named} - {key}
     return lineage
 
 
@@ -90,6 +92,8 @@ def _uses_of(turns: Collection[Said], outlines: dict[bytes, Outline]) -> dict[Sa
     for key, outline in outlines.items():
         for before, said, is_own in _steps(outline):
             (uses[said].records if is_own else uses[said].tellers).add(key)
+            if outline.is_named:
+                uses[said].named.add(key)
             if before:
                 uses[said].before.add(before)
                 uses[before].next_prompts.add(said[0])
@@ -107,6 +111,5 @@ def _outlines_with(
         some = spelt[start : start + _TURNS_A_QUERY]
         has_one = sa.or_(*(contains(connection, conversations.c.outline, each) for each in some))
         for key, packed in connection.execute(query.where(has_one)):
-            if not (outline := decode_outline(packed)).is_named:
-                found[key] = outline
+            found[key] = decode_outline(packed)
     return found

@@ -10,10 +10,9 @@ import sqlalchemy as sa
 
 from evaltap_service.audit import labelled_exchanges
 from evaltap_service.audit.tables import audit_labels
-from evaltap_service.base import clock
 from evaltap_service.base.clock import DAY, HOUR
 from evaltap_service.base.config.settings import Retention
-from evaltap_service.base.wording import counted
+from evaltap_service.base.wording import counted, when
 from evaltap_service.conversations import kept_conversations, text_retention, tombstones
 from evaltap_service.conversations import tables as conversations_tables
 from evaltap_service.conversations.tables import conversations, pieced_turns, waiting_conversations
@@ -41,6 +40,7 @@ from evaltap_service.record.slices import note_rewritten
 from evaltap_service.record.tables import counts, exchanges, rowless_ids, slice_values, usage
 from evaltap_service.retention import erasure
 from evaltap_service.retention.erasure import TEXT_LOCKS
+from evaltap_service.retention.trusted_time import trusted_time
 from evaltap_service.sinks import backlog
 from evaltap_service.triage import tables as triage_tables
 
@@ -57,11 +57,19 @@ def prune_project(project: Project, store: Store) -> None:
     for id, state in backlog.forget_others(store, ours).items():
         unsent = counted(state.backlog, "exchange")
         log.warning("the sink %s has left the config, and is forgotten with %s to go", id, unsent)
-    prune(store, project.settings.retention)
+    with store.writing(*TEXT_LOCKS) as connection:
+        now, doubted = trusted_time(connection)
+    prune(store, project.settings.retention, now)
+    if doubted:
+        log.warning(
+            "The clock has jumped from %s to %s. In case it is wrong, pruning goes by the earlier "
+            "time for a day.",
+            *(when(now), when(doubted)),
+        )
 
 
-def prune(store: Store, retention: Retention) -> None:
-    pruner = _Pruner(store)
+def prune(store: Store, retention: Retention, now: float) -> None:
+    pruner = _Pruner(store, now)
     pruner.forget_ids(retention.ids)
     pruner.drop_rows(retention.verdicts)
     pruner.follow_the_policies(retention)
@@ -79,9 +87,9 @@ def prune(store: Store, retention: Retention) -> None:
 class _Pruner:
     """Deletes in short transactions, so that sweeps are not kept waiting."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, now: float) -> None:
         self._store = store
-        self._now = clock.now()
+        self._now = now
         with store.reading() as connection:
             self._sources = {
                 source.id: source for source in source_states.by_name(connection).values()
@@ -206,7 +214,9 @@ class _Pruner:
                     (usage, sa.true(), 2 * DAY),
                     (counts, counts.c.span == HOUR, 91 * DAY),
                 ):
-                    old = table.c.start < int((source.newest_exchange or 0) - max(age, 2 * DAY))
+                    old = table.c.start < int(
+                        min(source.newest_exchange or 0, self._now) - max(age, 2 * DAY)
+                    )
                     gone = sa.delete(table).where(table.c.source == source.name, which, old)
                     if connection.execute(gone).rowcount and table is slices:
                         note_rewritten(connection, source.name)

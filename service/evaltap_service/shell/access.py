@@ -11,15 +11,14 @@ from email.header import decode_header, make_header
 from urllib.parse import unquote, urlsplit
 
 from fastapi import Request
-from itsdangerous import BadData, URLSafeTimedSerializer
 
 from evaltap.errors import EvaltapError
 from evaltap_service.base.wording import local_user
+from evaltap_service.db.store import Store
 from evaltap_service.project import Project
+from evaltap_service.shell.sessions import Sessions
 from evaltap_service.shell.wrong_tokens import WrongTokens
 
-COOKIE = "evaltap_session"
-SESSION_SECONDS = 14 * 86400
 OPEN_PATHS = ("/metrics", "/-/healthy", "/-/ready")
 HEADERS = {
     "Content-Security-Policy": (
@@ -71,17 +70,16 @@ class Access:
             )
         if 0 < len(self._token) < 8:
             raise EvaltapError("EVALTAP_TOKEN is too easy to guess; give it at least 8 characters")
-        self._sessions = URLSafeTimedSerializer(self._token, salt="evaltap session")
+        self._project_name = project.settings.project
         self._wrong_tokens = WrongTokens()
 
-    def tie_sessions_to(self, store_id: str) -> None:
-        """If the token alone signed them, forged cookies would be a way to guess it unslowed."""
-        self._sessions = URLSafeTimedSerializer(self._token, salt=f"evaltap session {store_id}")
+    def sessions_in(self, store: Store) -> Sessions:
+        return Sessions(store, self._token, self._project_name)
 
     async def pace(self, request: Request, token: str) -> bool:
         """Wait, if the address has sent too many wrong tokens. Returns whether it had."""
         address = request.client.host if request.client else ""
-        if wait := self._wrong_tokens.wait_for(address, self._is_token(token)):
+        if wait := self._wrong_tokens.wait_for(address, self.is_token(token)):
             await asyncio.sleep(wait)
         return bool(wait)
 
@@ -113,38 +111,24 @@ class Access:
             return "This request came from another site."
         return None
 
-    def user(self, request: Request) -> str | None:
+    def user(self, request: Request, sessions: Sessions) -> tuple[str | None, bool]:
+        """Who is asking, and whether signing out would do anything."""
         if name := self._proxy_user(request):
-            return name
+            return name, False
         if self.is_open:
-            return local_user()
+            return local_user(), False
         if self._has_bearer(request):
-            return "the API"
-        return self.name_in(request.cookies.get(COOKIE, ""))
+            return "the API", False
+        session = sessions.of(request) if self.takes_token else None
+        return (session.name, True) if session else (None, False)
 
-    def has_session(self, request: Request) -> bool:
-        """Whether signing out would do anything."""
-        return not self._proxy_user(request) and bool(self.name_in(request.cookies.get(COOKIE, "")))
-
-    def name_in(self, session: str) -> str | None:
-        try:
-            name = self._sessions.loads(session, max_age=SESSION_SECONDS)
-        except BadData:
-            return None
-        return str(name) if self.takes_token else None
-
-    def session_for(self, token: str, name: str) -> str | None:
-        return (
-            self._sessions.dumps(name.strip()[:100] or "someone") if self._is_token(token) else None
-        )
-
-    def _is_token(self, given: str) -> bool:
+    def is_token(self, given: str) -> bool:
         return self.takes_token and hmac.compare_digest(
             given.strip().encode(), self._token.encode()
         )
 
     def _has_bearer(self, request: Request) -> bool:
-        return self._is_token(_bearer(request))
+        return self.is_token(_bearer(request))
 
     def _proxy_user(self, request: Request) -> str | None:
         header = self._settings.identity_header

@@ -13,7 +13,8 @@ from fastapi.responses import JSONResponse
 from starlette.datastructures import FormData
 from starlette.exceptions import HTTPException
 
-from evaltap_service.shell.access import COOKIE, SESSION_SECONDS, Access
+from evaltap_service.shell.access import Access
+from evaltap_service.shell.sessions import SESSION_SECONDS, Sessions
 from evaltap_service.shell.site import Context, RequestContext
 
 PATHS = ("/sign-in", "/sign-out")
@@ -91,7 +92,7 @@ def _form(context: RequestContext, status: int, back: str, **given: Any) -> Resp
     return context.page("sign_in", status, back=back, **values)
 
 
-def routes(access: Access) -> APIRouter:
+def routes(access: Access, sessions: Sessions) -> APIRouter:
     router = APIRouter()
 
     @router.get("/sign-in")
@@ -105,22 +106,26 @@ def routes(access: Access) -> APIRouter:
             token, name, back = (str(form.get(field, "")) for field in ("token", "name", "back"))
             held = HeldForm.carried_by(form)
         slowed = await access.pace(request, token)
-        if not (session := access.session_for(token, name)):
+        if not access.is_token(token):
             complaint = f"That is not this service's token. {TOO_MANY * slowed}"
             status = 429 if slowed else 401
             return _form(context, status, back, held=held, name=name, complaint=complaint)
+        name = name.strip()[:100] or "someone"
         response: Response = context.redirect(back)
         if held:
-            request.state.user, request.state.has_session = access.name_in(session), True
+            request.state.user, request.state.has_session = name, True
             response = await run_in_threadpool(RequestContext(request).page, "resume", held=held)
         secure = request.headers.get("origin", "").startswith("https:")
-        response.set_cookie(COOKIE, session, SESSION_SECONDS, httponly=True, secure=secure)
+        response.set_cookie(
+            sessions.cookie, sessions.begin(name), SESSION_SECONDS, httponly=True, secure=secure
+        )
         return response
 
     @router.post("/sign-out")
     def sign_out(context: Context) -> Response:
+        sessions.end(context.request)
         response = context.redirect("/sign-in")
-        response.delete_cookie(COOKIE, httponly=True)
+        response.delete_cookie(sessions.cookie, httponly=True)
         return response
 
     return router

@@ -11,6 +11,8 @@ from evaltap_service.base.errors import Stopped, Unavailable
 from evaltap_service.base.wording import iso
 from evaltap_service.db.store import Store
 from evaltap_service.project import Project
+from evaltap_service.record.rows import Line
+from evaltap_service.redaction.personal_labels import personal_labels
 from evaltap_service.sinks import backlog
 from evaltap_service.sinks.registry import Sink, open_sink
 
@@ -56,10 +58,20 @@ def _send_pages(
             if was_failing:  # having nothing to send does not show that it works again
                 sink.check()
             return sent
-        ours = {"as_of": iso(clock.now())} | ({} if config.reasons else {"reason": None})
-        if page.lines:
-            sink.send([line | ours for line in page.lines])
+        lines = page.lines if config.reasons else _impersonal(page.lines)
+        if lines:
+            as_of = {"as_of": iso(clock.now())}
+            sink.send([line | as_of for line in lines])
         with store.writing() as connection:
             backlog.acknowledge(connection, config.id, page)
         sent += len(page.lines)
     raise Stopped
+
+
+def _impersonal(lines: list[Line]) -> list[Line]:
+    personal = personal_labels({pair for line in lines for pair in (line["labels"] or {}).items()})
+
+    def shown(labels: dict[str, str] | None) -> dict[str, str] | None:
+        return labels and {name: value for name, value in labels.items() if name not in personal}
+
+    return [line | {"reason": None, "labels": shown(line["labels"])} for line in lines]

@@ -78,7 +78,7 @@ class Triage:
         self._project = project
         self._store = store
         self.delivery = Delivery(project, store, local=local)
-        self.drafts = Drafts(project, store.id)
+        self.drafts = Drafts(project, store)
 
     def close(self) -> None:
         self.drafts.close()
@@ -145,7 +145,7 @@ class Triage:
 
     def promote_passing(self, count: int, who: str, source: str | None = None) -> list[Promotion]:
         self.delivery.require_config()
-        drafts = self.drafts.from_passing_traffic(self._store, count, source)
+        drafts = self.drafts.from_passing_traffic(count, source)
         return self.promote_drafts(drafts, who, PASSING_TRAFFIC)
 
     def promote_turn(

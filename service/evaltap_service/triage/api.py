@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Body, Query, Response
+from fastapi import APIRouter, Query, Response
+from pydantic import Field
 
+from evaltap_service.shell.strict_requests import StrictBody
 from evaltap_service.triage import candidates, decision_log, inbox, lists
 from evaltap_service.triage.actions import MOST_PASSING, NOT_WORTH_A_CASE, Promotion
 from evaltap_service.triage.case_drafts import Edits
@@ -27,6 +29,27 @@ class ThemeList:
     """Candidates whose whole text `q` cannot search yet."""
 
 
+class NewTitle(StrictBody):
+    title: str
+
+
+class MergeTarget(StrictBody):
+    into: str
+
+
+class SplitExamples(StrictBody):
+    like: list[str]
+
+
+class PassingCount(StrictBody):
+    count: int = Field(ge=1, le=MOST_PASSING)
+    source: str | None = None
+
+
+class Dismissal(StrictBody):
+    reason: str = NOT_WORTH_A_CASE
+
+
 @api.get("/themes")
 def list_themes(context: TriageContext, filters: Filters, limit: Limit = 50) -> ThemeList:
     """The themes with open failures: critical ones first, then by share of traffic."""
@@ -36,22 +59,20 @@ def list_themes(context: TriageContext, filters: Filters, limit: Limit = 50) -> 
 
 
 @api.post("/themes/{id}/rename")
-def rename(context: TriageContext, id: str, title: Annotated[str, Body(embed=True)]) -> Decision:
-    return context.triage.rename(id, title, context.who)
+def rename(context: TriageContext, id: str, body: NewTitle) -> Decision:
+    return context.triage.rename(id, body.title, context.who)
 
 
 @api.post("/themes/{id}/merge")
-def merge(context: TriageContext, id: str, into: Annotated[str, Body(embed=True)]) -> Decision:
+def merge(context: TriageContext, id: str, body: MergeTarget) -> Decision:
     """The theme's failures, and later ones of their kinds, go to the other theme."""
-    return context.triage.merge(id, into, context.who)
+    return context.triage.merge(id, body.into, context.who)
 
 
 @api.post("/themes/{id}/split")
-def split(
-    context: TriageContext, id: str, like: Annotated[list[str], Body(embed=True)]
-) -> Decision:
+def split(context: TriageContext, id: str, body: SplitExamples) -> Decision:
     """The failures that are like these candidates get a new theme, which `note` names."""
-    return context.triage.split(id, context.who, like=like)
+    return context.triage.split(id, context.who, like=body.like)
 
 
 @api.get("/candidates")
@@ -107,24 +128,21 @@ def promote(
 
 @api.post("/promote-passing")
 def promote_passing(
-    context: TriageContext,
-    count: Annotated[int, Body(ge=1, le=MOST_PASSING)],
-    source: Annotated[str | None, Body()] = None,
+    context: TriageContext, body: PassingCount
 ) -> dict[Literal["promotions"], list[Promotion]]:
     """Make so many active cases from varied traffic that passed."""
-    return {"promotions": context.triage.promote_passing(count, context.who, source)}
+    return {"promotions": context.triage.promote_passing(body.count, context.who, body.source)}
 
 
 @api.post("/candidates/{id}/dismiss")
 @api.post("/themes/{id}/dismiss")
 def dismiss(
-    context: TriageContext,
-    id: str,
-    shown: Shown,
-    reason: Annotated[str, Body(embed=True)] = NOT_WORTH_A_CASE,
+    context: TriageContext, id: str, shown: Shown, body: Dismissal | None = None
 ) -> Decision:
     """The usual reasons are `judge was wrong` and `not worth a case`."""
-    return context.triage.dismiss(id, context.who, reason, shown.seen(context))
+    return context.triage.dismiss(
+        id, context.who, (body or Dismissal()).reason, shown.seen(context)
+    )
 
 
 @api.get("/decisions")

@@ -138,7 +138,7 @@ class Delivery:
         who = signature((is_removal and by.undone_by) or by.who)
         message = f"{verbs[0]} the golden case {case.id}\n\n{verbs[1]} by {who}."
         path = str(PurePosixPath(self._git.path, f"{case.id}.yaml"))
-        return Change(path, None if is_removal else case.yaml, case.checksum, message)
+        return Change(path, None if is_removal else case.yaml, case.checksums, message)
 
 
 def signature(who: str) -> str:

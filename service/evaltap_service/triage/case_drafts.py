@@ -17,17 +17,20 @@ from evaltap.golden.attempts import why_no_attempt
 from evaltap.golden.cases import read_cases
 from evaltap.golden.expectations import EXPECTATIONS
 from evaltap.golden.inference import expected_from
+from evaltap.golden.misspellings import unknown_names
 from evaltap.grading import grade
 from evaltap.hashing import digest, unit_hash
 from evaltap_service.base.errors import FieldError, Unavailable
 from evaltap_service.conversations.transcript import MISSING_TEXT, KeptConversation, Turn
 from evaltap_service.db.store import Store
 from evaltap_service.project import Project
+from evaltap_service.record import activity_counts
 from evaltap_service.record.metric_versions import OUTCOME_PREFIX
+from evaltap_service.redaction.agent_words import Surroundings, surroundings_in
+from evaltap_service.redaction.redactor import Redactor
 from evaltap_service.triage import stored_cases
 from evaltap_service.triage.candidates import Candidate, short_id
 from evaltap_service.triage.passing_traffic import Passed, most_varied_first, passing_traffic
-from evaltap_service.triage.redaction.redactor import Redactor
 from evaltap_service.workers.tasks import Plan
 
 _TRIES_FOR_A_CASE = 20
@@ -65,19 +68,26 @@ class CaseDraft:
 
 
 class Drafts:
-    def __init__(self, project: Project, secret: str) -> None:
+    def __init__(self, project: Project, store: Store) -> None:
         self._project = project
-        self._secret = secret
+        self._store = store
         self._pool = project.pool()
 
     def close(self) -> None:
         self._pool.close()
 
-    def redactor(self, x: Exchange, *, always: bool = False) -> Redactor:
+    def surroundings(self) -> Surroundings:
+        with self._store.reading() as connection:
+            return surroundings_in(self._project, connection)
+
+    def redactor(
+        self, x: Exchange, surroundings: Surroundings | None = None, *, always: bool = False
+    ) -> Redactor:
+        """A caller that redacts many exchanges reads their `surroundings` once."""
         settings = self._project.settings.redaction
         settings = settings.model_copy(update={"enabled": True}) if always else settings
         function = self._project.code.function(settings.function) if settings.function else None
-        return Redactor(x, settings, self._secret, function)
+        return Redactor(x, settings, self._store.id, surroundings or self.surroundings(), function)
 
     def draft(self, candidate: Candidate, logged: Exchange, edits: Edits) -> CaseDraft:
         redactor = self.redactor(logged)
@@ -90,7 +100,7 @@ class Drafts:
             raise FieldError(
                 "reply", "the expected reply is the one that failed; write what it should be"
             )
-        _require_possible(edits.expected)
+        unknown = self._check_typed(edits.expected, logged)
         failed = [
             f.model_copy(update={"reason": redactor.value(f.reason)}) for f in candidate.failed
         ]
@@ -112,20 +122,20 @@ class Drafts:
             # Known to fail, so that promoting breaks nobody's build.
             update={"category": edits.category or metric, "status": "known_failing"}
         )
-        return CaseDraft(candidate.key, case, self._warning(candidate, x))
+        return CaseDraft(candidate.key, case, self._warning(candidate, x) or unknown)
 
-    def from_passing_traffic(self, store: Store, count: int, source: str | None) -> list[CaseDraft]:
+    def from_passing_traffic(self, count: int, source: str | None) -> list[CaseDraft]:
         """Fewer if the sample has no more that differ."""
         project = self._project
         golden = read_cases(self._project.golden)
-        with store.reading() as connection:
+        with self._store.reading() as connection:
             passed, tools = passing_traffic(connection, project.source_names(source))
             contents = stored_cases.contents(connection)
         contents.update(CaseDraft(b"", case, None).content for case in golden)
         ids = {case.id for case in golden}
-        drafts = list[CaseDraft]()
+        drafts, surroundings = list[CaseDraft](), self.surroundings()
         for each in islice(most_varied_first(passed, golden), count * _TRIES_FOR_A_CASE):
-            draft = self.draft_passing(each, tools)
+            draft = self._draft_passing(each, tools, surroundings)
             if draft and draft.content not in contents and draft.case.id not in ids:
                 contents.add(draft.content)
                 drafts.append(draft)
@@ -149,7 +159,7 @@ class Drafts:
         turn = turn or conversation.turns[-1]
         if (logged := turn.exchange) is None:
             raise EvaltapError(MISSING_TEXT[conversation.missing or "unkept"])
-        _require_possible(edits.expected)
+        unknown = self._check_typed(edits.expected, logged)
         typed = edits.expected.model_dump(exclude_defaults=True)
         redactor = self.redactor(logged)
         x = redactor.exchange()
@@ -178,7 +188,7 @@ class Drafts:
             and not turn.failed
             and grade(EXPECTATIONS, x.model_copy(update={"expected": expected})).passed
         )
-        return CaseDraft(turn.key, case, _NOTHING_FAILS_IT if is_hollow else None)
+        return CaseDraft(turn.key, case, _NOTHING_FAILS_IT if is_hollow else unknown)
 
     def draft_whole(self, conversation: KeptConversation, failed: FailedMetric) -> CaseDraft:
         """An active case with all its turns, for a conversation metric that is to be added."""
@@ -192,9 +202,11 @@ class Drafts:
         case = self._case(id, logged, turns, expected, origin)
         return CaseDraft(last.key, case.model_copy(update={"category": failed.metric}), None)
 
-    def draft_passing(self, passed: Passed, tools: Collection[str]) -> CaseDraft | None:
+    def _draft_passing(
+        self, passed: Passed, tools: Collection[str], surroundings: Surroundings
+    ) -> CaseDraft | None:
         """None if, once it is redacted, today's checks do not pass it."""
-        x = self.redactor(passed.exchange).exchange()
+        x = self.redactor(passed.exchange, surroundings).exchange()
         expected = expected_from(x, tools)
         outcomes = self._checked(x.model_copy(update={"expected": expected}), self._project.metrics)
         if not {"pass", "skip"}.issuperset(outcomes.values()):
@@ -234,6 +246,20 @@ class Drafts:
             system=last.system,
         )
         return readable_case(case)
+
+    def _check_typed(self, expected: Expected, x: Exchange) -> str | None:
+        """Refuses a slip in a name. Returns a warning of a tool that is like no known one."""
+        _require_possible(expected)
+        with self._store.reading() as connection:
+            tools = {
+                t for each in activity_counts.all_time(connection).values() for t in each.calls
+            }
+        tools.update(call.name for call in x.all_tool_calls)
+        tools.update(tool["function"]["name"] for tool in as_functions(x.tools))
+        unknown = list(unknown_names(expected, tools, self._project.source_with_the_agents()))
+        if slip := next((each for each in unknown if each.is_a_slip), None):
+            raise FieldError(slip.field, slip.message)
+        return " ".join(f"In this case, {each.message}" for each in unknown) or None
 
     def _checked(self, x: Exchange, names: Collection[str]) -> dict[str, str]:
         """The outcome of each of these metrics that is a check."""

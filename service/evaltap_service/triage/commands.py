@@ -156,7 +156,7 @@ def promote(
         if dry_run:
             drafts = [triage.draft(id, edits) for id in ids or ()]
             drafts += [triage.drafts.draft_turn(*each, edits) for each in turns]
-            drafts += triage.drafts.from_passing_traffic(store, passing, source) if passing else []
+            drafts += triage.drafts.from_passing_traffic(passing, source) if passing else []
             return show("---\n".join(draft.case.to_yaml() for draft in drafts))
         done = [triage.promote(id, local_user(), edits) for id in ids or ()]
         done += [triage.promote_turn(*each, local_user(), edits) for each in turns]

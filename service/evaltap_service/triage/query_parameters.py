@@ -35,6 +35,7 @@ class _Filters(ThemeQuery):
 class _Shown:
     week: Annotated[str | None, Query(pattern=r"^([0-9]{1,3}|all)$")] = None
     source: str = ""
+    metric: Annotated[str, Query(description="As in the list; a theme has only one.")] = ""
     label: str = ""
     q: Annotated[str, Query(max_length=200)] = ""
     since: Annotated[int | None, Query(ge=0, le=2**36)] = None

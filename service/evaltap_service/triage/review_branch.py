@@ -3,7 +3,7 @@
 import os
 import re
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -34,8 +34,8 @@ class Change(NamedTuple):
     """From the top of the repository."""
     text: str | None
     """None removes it."""
-    checksum: bytes | None
-    """The checksum of the file as we wrote it. A file that differs has been edited, and is left alone."""
+    checksums: Collection[bytes]
+    """Of the file as we wrote it. A file that differs has been edited, and is left alone."""
     message: str
     edit: Callable[[str], str] | None = None
     """For a file of the team's own: from its text to the new one, in place of `text`."""
@@ -108,6 +108,7 @@ class ReviewBranch:
         path = clone / change.path
         if not path.resolve().is_relative_to(clone.resolve()):
             raise Unavailable(f"{change.path} leads out of the repository; mend `promotion.git`")
+        present = checksum_of(path.read_text("utf-8", "replace")) if path.is_file() else None
         if change.edit:
             if not path.is_file():
                 raise Unavailable(
@@ -117,9 +118,9 @@ class ReviewBranch:
             if (new := change.edit(old)) == old:
                 return True
             path.write_bytes(new.encode())
-        elif path.exists() and checksum_of(path.read_text("utf-8", "replace")) != change.checksum:
+        elif present and present not in change.checksums:
             return False
-        elif path.exists() == (change.text is not None):
+        elif present == (change.text and checksum_of(change.text)):
             return True  # done before, by another replica or just before a crash
         elif change.text is None:
             path.unlink()
@@ -147,32 +148,47 @@ def _differences(git: Git, commits: str) -> dict[str, str]:
 def _without_what_was_merged(git: Git) -> None:
     """Check out the base, with the branch's commits that have not reached it."""
     changed = _differences(git, "base...review")
-    merged = {path for path in changed if _has_reached_the_base(git, path)}
+    theirs = _changed_by_reviewers(git)
+    merged = {
+        path for path in {*changed, *theirs} if _has_reached_the_base(git, path, path in theirs)
+    }
     fork = git("merge-base", "base", "review")
     in_part = git("log", "-1", "--format=%ae", fork) == _EMAIL and git(
         "rev-list", "-1", f"{fork}..base"
     )
-    if changed and not (merged or in_part):
-        git("checkout", "--detach", "review")
-        return
-    git("checkout", "--detach", "base")
-    if not (left := changed.keys() - merged):
+    left = changed.keys() - merged
+    git("checkout", "--detach", "review")
+    if (changed or theirs) and not (merged or in_part):
         return
     try:
-        git(
-            "cherry-pick",
-            "--no-gpg-sign",
-            *git("rev-list", "--reverse", "--no-merges", "base..review", "--", *left).split(),
-        )
+        if theirs - merged:  # a reviewer's commits are never rewritten, only added to
+            git("merge", "--no-gpg-sign", "--no-verify", "--message", "Merge the base", "base")
+            return
+        git("checkout", "--detach", "base")
+        if left:
+            commits = git("rev-list", "--reverse", "--no-merges", "base..review", "--", *left)
+            git("cherry-pick", "--no-gpg-sign", *commits.split())
     except Unavailable:  # a person must settle that, so nothing is rewritten
+        git("reset", "--hard")
         git("checkout", "--force", "--detach", "review")
 
 
-def _has_reached_the_base(git: Git, path: str) -> bool:
+def _changed_by_reviewers(git: Git) -> set[str]:
+    """An amended commit keeps us as its author, and a merge may change files of its own."""
+    paths = set[str]()
+    for line in git("log", "--format=%H %ae %ce", "base..review").splitlines():
+        commit, *people = line.split(" ")
+        if set(people) != {_EMAIL}:
+            names = git("show", "--format=", "--name-only", "--no-renames", "-c", "-z", commit)
+            paths.update(filter(None, names.split("\0")))
+    return paths
+
+
+def _has_reached_the_base(git: Git, path: str, is_a_reviewers: bool) -> bool:
     """A squash or a rebase gives the base other commits, so it is the file that is looked for."""
     commits = git("rev-list", "review..base", "--", path).split()
-    if any(not git("diff", "--name-only", commit, "review", "--", path) for commit in commits):
+    holders = [*commits, "base"] if is_a_reviewers else commits
+    if any(not git("diff", "--name-only", commit, "review", "--", path) for commit in holders):
         return True
     # It may have been edited as it was merged. Then only a reviewer's own work would be lost.
-    authors = set(git("log", "--format=%ae", "base..review", "--", path).split())
-    return bool(commits) and authors == {_EMAIL} and bool(git("ls-tree", "review", "--", path))
+    return bool(commits) and not is_a_reviewers and bool(git("ls-tree", "review", "--", path))

@@ -21,6 +21,16 @@ class StoredCase(NamedTuple):
     kept_from: float
     yaml: str | None
     checksum: bytes | None
+    earlier_checksums: bytes | None = None
+
+    @property
+    def checksums(self) -> frozenset[bytes]:
+        """Of every text that we wrote under this id, and that the branch may have."""
+        joined, size = (
+            (self.checksum or b"") + (self.earlier_checksums or b""),
+            len(checksum_of("")),
+        )
+        return frozenset(joined[start : start + size] for start in range(0, len(joined), size))
 
 
 def checksum_of(text: str) -> bytes:
@@ -29,7 +39,9 @@ def checksum_of(text: str) -> bytes:
 
 
 def add(connection: Connection, case: StoredCase) -> None:
-    upsert(connection, cases, [case._asdict()])
+    """It takes the place of a withdrawn case of that id, whose removal may not have been pushed."""
+    earlier = (each for old in _where(connection, cases.c.id == case.id) for each in old.checksums)
+    upsert(connection, cases, [case._asdict() | {"earlier_checksums": b"".join(earlier)}])
 
 
 def find(connection: Connection, *ids: str, **same: bytes) -> StoredCase | None:
@@ -55,8 +67,12 @@ def left_in_git(connection: Connection) -> list[StoredCase]:
 
 
 def note_push(connection: Connection, case: StoredCase, error: str | None, is_edited: bool) -> None:
-    """Unless the case has changed state since the push began."""
-    unchanged = cases.c.id == case.id, cases.c.state == case.state
+    """Unless the case has changed since the push began."""
+    unchanged = (
+        cases.c.id == case.id,
+        cases.c.state == case.state,
+        cases.c.checksum == case.checksum,
+    )
     if case.state == "to remove" and not (error or is_edited):
         connection.execute(sa.delete(cases).where(*unchanged))
         return

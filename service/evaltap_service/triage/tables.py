@@ -135,6 +135,7 @@ cases = Table(
     kept_from(),
     Column("yaml", Text),
     Column("checksum", LargeBinary),  # of `yaml`, which outlasts it
+    Column("earlier_checksums", LargeBinary),  # end to end, of texts that the branch may still have
     info=declares(
         InCode("retention", "retention.pruning._Pruner.drop_delivered_cases"),
         ErasedWith("exchange", "key", {"yaml": None, "warning": None}),

@@ -9,7 +9,7 @@ from evaltap import jsontext
 from evaltap.formats import notes
 from evaltap.formats.base import Record
 from evaltap.formats.chat import read_message
-from evaltap.formats.details import DETAILS, read_details, read_error
+from evaltap.formats.details import DETAILS, failure_of_a_tool, read_details, read_error
 from evaltap.formats.meaning import interpreted
 from evaltap.formats.parts import read_call, read_result
 from evaltap.formats.paths import MISSING, value_at
@@ -72,6 +72,9 @@ class EventMapping:
             return event
         event.response_id = as_text(self.value(record, "response_id"))
         event.messages = interpreted(list(self._messages(record, details)))
+        if details.get("error") == "true" and [m.role for m in event.messages] == ["assistant"]:
+            # With only a flag for the error, the message is its text, and no reply.
+            details["error"] = event.messages.pop().content or "true"
         return event
 
     def details(self, record: Record) -> Record:
@@ -128,7 +131,7 @@ class EventMapping:
         result = self.value(record, "result")
         if _are_whole_results(result):
             for each in result:
-                failed = read_error(each.get("error")) or bool(each.get("is_error"))
+                failed = failure_of_a_tool(each)
                 yield read_result(each.get("content"), _call_id_of(each), each.get("name"), failed)
         elif result not in (None, "", []) or is_own:
             result = self.value(record, "text") if result in (None, "") else result

@@ -38,13 +38,17 @@ def _read_all(mapping: EventMapping, record: Record) -> Iterator[Transcript]:
     if not listed:
         raise Filtered("it has no events")
     events = list(map(mapping.event, listed))
-    transcript = whole_conversation(events, as_text(mapping.value(record, "leaf")))
+    *failed, transcript = whole_conversation(events, as_text(mapping.value(record, "leaf")))
     own = mapping.details(record)
     own.pop("usage", None)  # of all the turns
     transcript.details = own | transcript.details
     if id := own.get("conversation_id") or own.get("id"):
         transcript.details |= {"id": id, "conversation_id": id}
-    yield transcript
+    for number, each in enumerate(failed, start=1):
+        each.details = (
+            own | each.details | filled(id=id and f"{id}:failed-{number}", conversation_id=id)
+        )
+    yield from (*failed, transcript)
 
 
 def _read_line(mapping: EventMapping, record: Record) -> Iterator[Piece]:

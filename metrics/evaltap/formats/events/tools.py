@@ -36,14 +36,14 @@ CLAUDE_CODE = event_format(
         "id": "uuid",
         "parent": "parentUuid | logicalParentUuid",
         "conversation_id": "sessionId",
-        "role": "type",
+        "role": "isApiErrorMessage=true ? type | message.model=<synthetic> ? 'system' | type",
         "role.skip": "system, *",
         "message": "message",
         "skip_if": "isSidechain | isMeta | isCompactSummary",
         "error": "isApiErrorMessage",
         "response_id": "message.id",
         "usage": "message.usage",
-        "labels.model": "message.model",
+        "labels.model": "message.model!=<synthetic> ? message.model",
     },
     _is_claude_code,
     columns=(
@@ -71,7 +71,8 @@ CODEX = event_format(
 OPENHANDS = event_format(
     "openhands",
     {
-        "role": "action=message ? source | action=system ? action | action=recall ? action "
+        "role": "action=message ? source | source=user ? 'null' "
+        "| action=system ? action | action=recall ? action "
         "| action=change_agent_state ? action | action=condensation ? action "
         "| action ? 'assistant' | observation",
         "role.tool": "*",
@@ -139,6 +140,7 @@ LIBRECHAT = event_format(
         "role.user": "true",
         "role.assistant": "false",
         "text": "content | text",
+        "error": "error",
         "feedback": "feedback.rating",
         "labels.model": "model",
     },

@@ -1,8 +1,10 @@
 """Cut a conversation's events into turns, along their tree if they have one."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
+from itertools import pairwise
 
 from evaltap.formats import notes
 from evaltap.formats.base import PassedOver, Record, Transcript
@@ -43,34 +45,41 @@ class _Turn:
 def each_turn(events: Sequence[Event], conversation_id: str) -> list[Transcript]:
     """For events that arrive one by one. Only a turn that starts a branch carries its history."""
     turns = _turns_of(events)
-    transcripts, previous = [], None
+    transcripts, previous, stamps = [], None, Counter[str]()
     for number, turn in enumerate(turns, start=1):
         history = [] if turn.before is previous else _history_of(turn)
         transcript = _transcript(turn, history)
         transcript.is_first_turn = turn.before is None and previous is not None
         transcript.details["conversation_id"] = conversation_id
-        transcript.details.setdefault("id", f"{conversation_id}:{_stamp(turn) or number}")
+        stamps[stamp := _stamp(turn) or str(number)] += 1
+        which = f"#{stamps[stamp]}" if stamps[stamp] > 1 else ""  # turns may begin in one second
+        transcript.details.setdefault("id", f"{conversation_id}:{stamp}{which}")
         transcripts.append(transcript)
         previous = turn
     return transcripts
 
 
-def whole_conversation(events: Sequence[Event], leaf: str) -> Transcript:
-    """For a record that has all the events: the branch that ends at `leaf`, or else the latest."""
+def whole_conversation(events: Sequence[Event], leaf: str) -> list[Transcript]:
+    """For a record that has all the events: the branch that ends at `leaf`, or else the latest.
+
+    Each earlier turn that failed comes first, on its own, since a history cannot hold an error.
+    """
     turns = _turns_of(events)
     last = next((t for t in turns if leaf and any(e.id == leaf for e in t.events)), turns[-1])
     if others := len(turns) - len(list(_line_to(last))):
         notes.dropped("branches", f"{others} turns that were edited or regenerated")
-    transcript = _transcript(last, _history_of(last))
-    transcript.details.pop("id", None)
-    return transcript
+    failed = (t for t in _line_to(last.before) if any("error" in e.details for e in t.events[-1:]))
+    transcripts = [_transcript(turn, _history_of(turn)) for turn in (*reversed(list(failed)), last)]
+    transcripts[-1].details.pop("id", None)
+    return transcripts
 
 
 def _turns_of(events: Sequence[Event]) -> list[_Turn]:
     turns: list[_Turn] = []
     places: dict[str, tuple[_Turn, int]] = {}
     known = {event.id for event in events}
-    for event in _parents_first(events):
+    turn_of_call: dict[str, _Turn] = {}
+    for event in _without_local_commands(list(_parents_first(events))):
         turn = turns[-1] if turns else None
         if event.parent and event.parent in places:
             turn = _up_to(*places[event.parent], event, turns)
@@ -78,11 +87,25 @@ def _turns_of(events: Sequence[Event]) -> list[_Turn]:
             turn = turn if turn and not turn.has_prompt else None  # a root
         if turn is None or (_is_prompt(event) and _is_over(turn, event)):
             turns.append(turn := _Turn(turn))
+        if event.response_id and turn_of_call.setdefault(event.response_id, turn) is not turn:
+            event.details.pop("usage", None)  # Codex repeats the last count as a turn begins
         turn.add(event)
         places[event.id] = turn, len(turn.events)
     if not (prompted := [turn for turn in turns if turn.has_prompt]):
         raise PassedOver("its events have no message from the user")
     return prompted
+
+
+def _without_local_commands(events: list[Event]) -> list[Event]:
+    """A command that the harness answers itself, such as `/exit`, is no prompt."""
+    for event, following in pairwise(each for each in events if each.messages):
+        if _starts_with(following, "<local-command-std") and _starts_with(event, "<command-"):
+            event.messages = []
+    return events
+
+
+def _starts_with(event: Event, start: str | tuple[str, ...]) -> bool:
+    return any(message.content.startswith(start) for message in event.messages)
 
 
 def _parents_first(events: Sequence[Event]) -> Iterator[Event]:
@@ -154,6 +177,8 @@ def _transcript(turn: _Turn, history: list[Message]) -> Transcript:
         "usage": total_usage(by_call.values()),
         "error": last.details.get("error"),  # a failure that the agent got over is not the turn's
     }
+    if _starts_with(last, ("<turn_aborted>", "[Request interrupted by user")):
+        of_the_turn["error"] = "the user interrupted the turn"
     if began and ended and ended > began:
         details.setdefault("latency_seconds", (ended - began).total_seconds())
     details = filled(**details | of_the_turn)

@@ -1,6 +1,7 @@
 """Tell from their content which model calls answer the user, and which prompt each one answers."""
 
 import re
+from collections.abc import Iterable
 from itertools import pairwise
 
 from evaltap.formats.traces.spans import Span
@@ -8,6 +9,7 @@ from evaltap.formats.traces.spans import Span
 _VERDICT = re.compile(
     r"(?is)\W*(un)?(safe|allow(ed)?|block(ed)?|approved?|pass(ed)?|fail(ed)?|ok|yes|no|true|false)"
     r"\W*(S\d+\W*)*|\s*\{.{0,300}\b(is_)?(safe|unsafe|flagged|allowed|violat\w+|tripwire\w*)\b.*"
+    r'|\s*\{\s*"\w+"\s*:\s*(true|false)\s*\}\s*'
 )
 _TELLING = 12
 """A text of fewer characters may be in another by chance."""
@@ -22,6 +24,20 @@ def answering_calls(calls: list[Span], agents: list[Span]) -> list[Span]:
     while len(calls) > 1 and _is_verdict(calls[0]) and _system(calls[0]) != _system(calls[1]):
         calls.pop(0)
     return calls
+
+
+def is_only_a_check(call: Span, others: Iterable[Span]) -> bool:
+    """Whether it passes a verdict on the prompt or the reply of a call that has other instructions."""
+    return (
+        call.role == "model"
+        and _is_verdict(call)
+        and any(
+            _prompt(call) in (_prompt(other), _reply(other))
+            and _system(call) != _system(other)
+            and not _is_verdict(other)
+            for other in others
+        )
+    )
 
 
 def calls_by_prompt(calls: list[Span], agents: list[Span]) -> list[list[Span]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from evaltap.formats.parts import read_result
-from evaltap.formats.traces.call_purposes import answering_calls, calls_by_prompt
+from evaltap.formats.traces.call_purposes import answering_calls, calls_by_prompt, is_only_a_check
 from evaltap.formats.traces.spans import Span
 
 
@@ -46,6 +46,8 @@ class Tree:
     def runs(self) -> list[Run]:
         runs: list[Run] = []
         found = self._below("")
+        calls = [span for span in found if span.role == "model"]
+        found = [span for span in found if not (calls[1:] and is_only_a_check(span, calls))]
         if all(span.role == "tool" for span in found):
             found = [*self._outermost_workflow(), *found]
         parts = [self._run_of(top) for top in found if top.role != "tool"]

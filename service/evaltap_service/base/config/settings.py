@@ -24,7 +24,7 @@ from evaltap_service.base.clock import DAY
 from evaltap_service.base.config.sinks import Sinks
 from evaltap_service.base.config.sources import SourceConfig, Strings
 from evaltap_service.base.config.sources.outcomes import OutcomeSource
-from evaltap_service.base.config.times import Schedule, Seconds
+from evaltap_service.base.config.times import Lifetime, Schedule, Seconds
 
 
 class Section(BaseModel):
@@ -66,18 +66,20 @@ class JudgeSettings(Section):
     sample_rate: float = Field(default=0.1, ge=0, le=1)
     """The share of production exchanges that each judge grades, unless it sets its own."""
     oversample: Oversampling = Field(default_factory=Oversampling)
-    daily_budget_usd: float | None = Field(default=None, ge=0)
-    """A hard cap for each UTC day, over all judges and replicas. Sampling thins to make it last."""
+    daily_budget_usd: float = Field(default=10, ge=0)
+    """A hard cap for each UTC day, over all judges, `themes.model` and replicas. Sampling thins to fit."""
     daily_budget_calls: int | None = Field(default=None, ge=0)
     """The most requests to judges in a day, retries included."""
     run_budget_usd: float = Field(default=10, ge=0)
-    """A hard cap for one command that calls judges, such as `eval`, `gate` or `grade --judges`."""
+    """A hard cap for one command that calls a model, such as `eval`, `optimize` or `grade --judges`."""
     requests_per_minute: float | None = Field(default=None, gt=0)
     """Over all judges and replicas."""
     max_backlog: int = Field(default=100_000, ge=10)
     """Exchanges that may wait for one judge. Past that the queue is thinned at random."""
     price: Price | None = None
     """For a model that litellm has no price for, or has the wrong one for."""
+    sampled_call_usd: float = Field(default=0.002, ge=0)
+    """What the budgets count for a call of `sampled` code, whose real cost evaltap cannot see."""
     timeout: Seconds = Field(default=60, gt=0)
     """What one request has."""
     max_tokens: int = Field(default=1000, gt=0)
@@ -92,10 +94,6 @@ class JudgeSettings(Section):
             raise ValueError("should be names with values, as in {num_ctx: 32768}")
         check_options(options)
         return json.loads(json.dumps(options, default=str))  # an `api_version` looks like a date
-
-    @property
-    def has_budget(self) -> bool:
-        return (self.daily_budget_usd, self.daily_budget_calls) != (None, None)
 
     def as_model(self) -> JudgeModel:
         return JudgeModel(
@@ -202,7 +200,7 @@ class PromotionSettings(Section):
 
 class RedactionSettings(Section):
     enabled: bool = True
-    """Replace personal data in promoted cases and digests."""
+    """Replace personal data in promoted cases."""
     fields: Strings = Field(default_factory=list)
     """More JSON keys whose values are personal."""
     patterns: list[re.Pattern[str]] = Field(default_factory=list)
@@ -247,13 +245,13 @@ class DiscoverySettings(Section):
 
 
 class Retention(Section):
-    ids: Seconds = Field(default=30 * DAY, gt=0)
+    ids: Lifetime = Field(default=30 * DAY, gt=0)
     """How long repeats are recognised. A record from before that counts as `expired`."""
-    verdicts: Seconds = Field(default=90 * DAY, gt=0)
+    verdicts: Lifetime = Field(default=90 * DAY, gt=0)
     """How long each exchange's row of verdicts is kept, and hourly rates by label. Totals stay."""
-    text: Seconds = Field(default=30 * DAY, gt=0)
+    text: Lifetime = Field(default=30 * DAY, gt=0)
     """How long the text of failures, judged exchanges, kept conversations and rejected records is kept."""
-    labels: Seconds = Field(default=180 * DAY, gt=0)
+    labels: Lifetime = Field(default=180 * DAY, gt=0)
     """How long audit labels are kept, with the text of their exchanges."""
     history: Seconds = Field(default=DAY, gt=0)
     """How long all text of a quiet conversation is held, in case it goes on or a record is late."""
@@ -279,7 +277,7 @@ class Settings(Section):
     worker_memory_mb: int = Field(default=512, ge=1)
     """A worker that grows by more, beyond what it took to load the metrics, is replaced."""
     prices: dict[str, Price] = Field(default_factory=dict)
-    """The prices of the agent's models, by their label `model`, where litellm's list has none or another."""
+    """The prices of the agent's models and of `themes.model`, where litellm's list has none or another."""
     judge: JudgeSettings = Field(default_factory=JudgeSettings)
     drift: DriftSettings = Field(default_factory=DriftSettings)
     server: ServerSettings = Field(default_factory=ServerSettings)

@@ -28,8 +28,8 @@ class CommonSink(BaseModel):
     """Names the sink in series and in the store. Under a new name it gets everything again."""
     every: Schedule = "1m"
     """How often `serve` delivers: a duration, or a cron line in UTC."""
-    reasons: bool = True
-    """Send the verdicts' reasons, which may quote logged text."""
+    reasons: bool = False
+    """Also send what may tell of a customer: the verdicts' reasons, and labels that look personal."""
 
 
 class KafkaSink(CommonSink):

@@ -19,7 +19,9 @@ _AMOUNT = r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d|w)"
 def seconds(value: Any) -> float:
     text = str(value).strip().lower()
     if re.fullmatch(r"\d+(\.\d+)?", text):
-        return float(text)
+        if float(text):
+            raise ValueError(f"`{value}` needs a unit, as in {value}s, {value}h or {value}d")
+        return 0.0
     if not re.fullmatch(f"({_AMOUNT} ?)+", text):
         raise ValueError(f"`{value}` is not a duration; write it as 30s, 5m, 2h or 7d")
     return sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(_AMOUNT, text))
@@ -74,12 +76,21 @@ def _checked_schedule(value: Any) -> str:
     raise ValueError(f'`{value}` is not a schedule; write a duration (5m) or cron ("0 * * * *")')
 
 
+def _lifetime(value: Any) -> float:
+    """For how long data is kept, where minutes taken for months would delete it."""
+    if found := re.fullmatch(r"(\d\d?) ?m", str(value).strip().lower()):
+        count = int(found[1])
+        raise ValueError(f"`{value}` is minutes; write {30 * count}d for months, or {60 * count}s")
+    return seconds(value)
+
+
 def _checked_moment(value: Any) -> str:
     moment(value)
     return str(value)
 
 
 Seconds = Annotated[float, BeforeValidator(seconds)]
+Lifetime = Annotated[float, BeforeValidator(_lifetime)]
 Schedule = Annotated[str, BeforeValidator(_checked_schedule)]
 Moment = Annotated[str, BeforeValidator(_checked_moment)]
 

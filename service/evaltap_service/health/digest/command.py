@@ -1,18 +1,16 @@
 """`evaltap digest`: print the week's digest, or send it."""
 
-from contextlib import closing
 from typing import Annotated
 
 from typer import Option
 
 from evaltap_service.base.config.loading import load_config
 from evaltap_service.health.digest.delivery import post
-from evaltap_service.health.digest.figures import compile_digest, examples
+from evaltap_service.health.digest.figures import compile_digest, theme_templates
 from evaltap_service.health.digest.text import as_markdown, for_slack, lines
 from evaltap_service.project import Project
 from evaltap_service.shell.options import AsJson, ConfigPath
 from evaltap_service.shell.terminal import note, show, show_json
-from evaltap_service.triage.case_drafts import Drafts
 from evaltap_service.triage.commands import group_if_writable
 
 
@@ -30,8 +28,7 @@ def digest(
             raise project.config.mistake(("digest", "webhook"), "--send needs this key; add it")
     group_if_writable(project, store := project.open_store())
     found = compile_digest(project, store)
-    with closing(Drafts(project, store.id)) as drafts:
-        content = list(lines(found, examples(found, store, drafts)))
+    content = list(lines(found, theme_templates(found, project, store)))
     show_json(found.model_dump()) if as_json else show(as_markdown(content, project.external_url))
     if send and webhook:
         post(webhook, for_slack(content, project.external_url))

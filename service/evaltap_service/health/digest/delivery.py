@@ -13,10 +13,9 @@ from evaltap_service.db.queries import recall, remember
 from evaltap_service.db.store import Store
 from evaltap_service.drift.alarms import Drift
 from evaltap_service.health.digest import stored_digests
-from evaltap_service.health.digest.figures import Digest, compile_digest, examples
+from evaltap_service.health.digest.figures import Digest, compile_digest, theme_templates
 from evaltap_service.health.digest.text import Line, for_slack, lines
 from evaltap_service.project import Project
-from evaltap_service.triage.case_drafts import Drafts
 from evaltap_service.triage.themes.assignment import group_failures
 
 ANSWER_SECONDS = 30
@@ -50,7 +49,7 @@ def make_if_due(
         remember(connection, "digests until", due)
 
 
-def send_waiting(project: Project, store: Store, drafts: Drafts, now: float) -> bool:
+def send_waiting(project: Project, store: Store, now: float) -> bool:
     """Whether all went well. A digest counts as sent before it goes, so a crash cannot repeat it."""
     if not (webhook := project.settings.digest.webhook):
         return True
@@ -59,7 +58,7 @@ def send_waiting(project: Project, store: Store, drafts: Drafts, now: float) -> 
         claimed = stored_digests.claim_unsent(connection, now - _STALE_SECONDS)
     for row in claimed:
         digest = Digest.model_validate_json(row.body)
-        content = list(lines(digest, examples(digest, store, drafts)))
+        content = list(lines(digest, theme_templates(digest, project, store)))
         if row.state == "to repeat":
             content.insert(1, Line("text", "This may be a repeat: an earlier try met an error."))
         try:

@@ -9,18 +9,22 @@ from evaltap_service.base import clock
 from evaltap_service.base.clock import HOUR
 from evaltap_service.base.errors import NotFound
 from evaltap_service.base.problems import kinds_touching
+from evaltap_service.db.queries import Connection
 from evaltap_service.db.store import Store
 from evaltap_service.discovery import stored_proposals
 from evaltap_service.drift import stored_alarms
 from evaltap_service.drift.explanation import explain
+from evaltap_service.drift.stored_alarms import StoredAlarm
 from evaltap_service.health import report as health_report
 from evaltap_service.health.problems import find_problems
 from evaltap_service.judges import judge_spend
 from evaltap_service.project import Project
 from evaltap_service.record import rates as record_rates
+from evaltap_service.record import slices
 from evaltap_service.record.metric_versions import ids_of_metrics, watched_ids
+from evaltap_service.redaction.masked_reasons import masked_reasons
+from evaltap_service.redaction.personal_labels import personal_labels
 from evaltap_service.triage import candidates, inbox, stored_cases
-from evaltap_service.triage.case_drafts import Drafts
 from evaltap_service.triage.inbox import WEEK
 
 TOP_THEMES = 5
@@ -113,7 +117,7 @@ def compile_digest(project: Project, store: Store, until: float | None = None) -
                 kind=alarm.kind,
                 change=alarm.change,
                 fired_at=alarm.fired_at,
-                explanation=explain(connection, alarm).describe(),
+                explanation=_explanation(connection, alarm),
             )
             for alarm in stored_alarms.listed_alarms(connection, sources, watched.values(), since)
             if alarm.fired_at <= until
@@ -141,13 +145,24 @@ def compile_digest(project: Project, store: Store, until: float | None = None) -
         )
 
 
-def examples(digest: Digest, store: Store, drafts: Drafts) -> dict[str, list[str]]:
-    """By theme: the reason, prompt and reply of its example, redacted, while those are kept."""
-    found = {}
-    for theme in digest.themes:
-        with suppress(NotFound), store.reading() as connection:
-            candidate = candidates.find(connection, theme.example)
-            x = candidates.exchange_of(connection, candidate)
-            reason = next(f.reason for f in candidate.failed if f.metric == theme.metric)
-            found[theme.id] = drafts.redactor(x).value([reason, x.prompt, x.reply])
-    return found
+def theme_templates(digest: Digest, project: Project, store: Store) -> dict[str, str]:
+    """By theme, its example's reason with no value or quotation, while that is kept."""
+    reasons = {}
+    with store.reading() as connection:
+        for theme in digest.themes:
+            with suppress(NotFound):
+                candidate = candidates.find(connection, theme.example)
+                reason = next(f.reason for f in candidate.failed if f.metric == theme.metric)
+                reasons[theme.id] = candidate.key, reason
+        masked = masked_reasons(project, connection, list(reasons.values()))
+    return dict(zip(reasons, masked, strict=True))
+
+
+def _explanation(connection: Connection, alarm: StoredAlarm) -> str:
+    explanation = explain(connection, alarm)
+    culprit = explanation.culprit
+    if culprit and culprit.label in personal_labels(
+        slices.known_values(connection, [alarm.source])
+    ):
+        return f"One value of `{culprit.label}` stands out; its page says which."
+    return explanation.describe()

@@ -11,13 +11,13 @@ from evaltap_service.health.digest.figures import Digest, Rate
 
 
 class Line(NamedTuple):
-    kind: Literal["title", "heading", "text", "item", "quote"]
+    kind: Literal["title", "heading", "text", "item"]
     text: str
     path: str | None = None
     """The page that it links to."""
 
 
-def lines(digest: Digest, examples: Mapping[str, list[str]]) -> Iterator[Line]:
+def lines(digest: Digest, templates: Mapping[str, str]) -> Iterator[Line]:
     yield Line(
         "title",
         f"{digest.project}: the week to {datetime.fromtimestamp(digest.until, UTC):%b %d, %Y}",
@@ -49,7 +49,6 @@ def lines(digest: Digest, examples: Mapping[str, list[str]]) -> Iterator[Line]:
         yield Line("item", text, "/drift?" + urlencode(which))
     yield Line("heading", "Top themes" if digest.themes else "No open themes")
     for theme in digest.themes:
-        reason, *said = examples.get(theme.id, [""])
         facts = ", ".join(
             [
                 counted(theme.failures, "failure"),
@@ -57,10 +56,8 @@ def lines(digest: Digest, examples: Mapping[str, list[str]]) -> Iterator[Line]:
                 *theme.marks,
             ]
         )
-        title = f"{theme.metric}: {one_line(reason, 160)}".removesuffix(": ")
+        title = f"{theme.metric}: {one_line(templates.get(theme.id, ''), 160)}".removesuffix(": ")
         yield Line("item", f"{title} ({facts})", f"/themes/{theme.id}")
-        for speaker, words in zip(("User", "Agent"), said, strict=False):
-            yield Line("quote", f"{speaker}: {one_line(words, 200)}")
     if digest.proposed:
         yield Line("heading", f"{counted(len(digest.proposed), 'metric')} proposed")
     yield from (Line("item", each, "/discover") for each in digest.proposed)
@@ -78,28 +75,17 @@ def _against_last_week(rate: Rate) -> str:
 
 
 def as_markdown(content: list[Line], url: str | None) -> str:
-    layouts = {
-        "title": "# {}\n",
-        "heading": "\n## {}\n",
-        "text": "{}",
-        "item": "- {}",
-        "quote": "  > {}\n  >",
-    }
-    return (
-        "\n".join(
-            layouts[line.kind].format(
-                markdown_text(line.text)
-                + (f" [Open]({url}{line.path})" if url and line.path else "")
-            )
-            for line in content
+    layouts = {"title": "# {}\n", "heading": "\n## {}\n", "text": "{}", "item": "- {}"}
+    return "\n".join(
+        layouts[line.kind].format(
+            markdown_text(line.text) + (f" [Open]({url}{line.path})" if url and line.path else "")
         )
-        .replace("\n  >\n-", "\n-")
-        .replace("\n  >\n\n", "\n\n")
+        for line in content
     )
 
 
 def for_slack(content: list[Line], url: str | None) -> dict[str, object]:
-    layouts = {"title": "*{}*", "heading": "\n*{}*", "text": "{}", "item": "• {}", "quote": "> {}"}
+    layouts = {"title": "*{}*", "heading": "\n*{}*", "text": "{}", "item": "• {}"}
     text = "\n".join(
         layouts[line.kind].format(
             _slack_text(line.text) + (f" <{url}{line.path}|Open>" if url and line.path else "")

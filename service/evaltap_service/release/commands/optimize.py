@@ -11,6 +11,8 @@ from typer import Argument, Exit, Option, confirm
 from evaltap.errors import EvaltapError
 from evaltap_service.base.config.loading import load_config
 from evaltap_service.base.wording import counted, dollars, percent
+from evaltap_service.judges.budget_option import JudgeBudget, noting_the_spend
+from evaltap_service.judges.run_budget import RunBudget
 from evaltap_service.project import Project
 from evaltap_service.release.commands import options
 from evaltap_service.release.optimize.cost import cost_of
@@ -50,6 +52,7 @@ def optimize(
     ] = None,
     estimate: Annotated[bool, Option("--estimate", help="Only print what it would cost.")] = False,
     yes: Annotated[bool, Option("--yes", help="On a terminal, do not ask first.")] = False,
+    judge_budget: JudgeBudget = None,
     as_json: AsJson = False,
     config: ConfigPath = None,
 ) -> None:
@@ -62,7 +65,7 @@ def optimize(
     output_files.require_writable(out)
     if out.exists() and out.samefile(prompt.path):
         raise EvaltapError(f"--out is for the diff, and cannot be {file} itself")
-    rewriter = Rewriter(project, model, prompt.text)
+    rewriter = Rewriter(project, model, prompt.text, budget := RunBudget(project, judge_budget))
     job = Optimizer(project, prompt, rewriter, options.selected(project), rounds, trials)
     cost = cost_of(job)
     note(
@@ -74,7 +77,7 @@ def optimize(
         if as_json:
             show_json({"estimate": asdict(cost)})
         return
-    with progress() as report:
+    with noting_the_spend(budget), progress() as report:
         result = job.run(report, note)
     folders = Path.cwd(), project.config.root, prompt.path.parent
     folder = next(each for each in folders if prompt.path.is_relative_to(each))

@@ -10,6 +10,7 @@ from evaltap.golden.cases import Case, read_golden_set
 from evaltap_service.base.config.settings import EvalSettings
 from evaltap_service.base.errors import Unavailable
 from evaltap_service.project import Project
+from evaltap_service.release.checked_cases import check_names
 from evaltap_service.shell.terminal import note
 
 Trials = Annotated[int | None, Option(min=1, metavar="N", help="How often to run each case.")]
@@ -44,8 +45,8 @@ def selected(
     split: str | None = None,
 ) -> list[Case]:
     golden = read_golden_set(project.golden)
-    if golden.warning:
-        note(golden.warning)
+    for warning in filter(None, [golden.warning, *check_names(project, golden.cases)]):
+        note(warning)
     cases = {case.id: case for case in golden.cases}
     unknown = min(set(ids or ()) - cases.keys(), default=None)
     if unknown is not None:

@@ -36,7 +36,7 @@ def cost_of(job: Optimizer) -> Cost:
             calls = runs * (1 if judge.scope == "conversation" else len(case.turns))
             tokens = usual_tokens(judge.function.question(_imagined(case, prompt)))
             judge_calls += calls
-            dollars += calls * project.price_of(judge).of(tokens, USUAL_ANSWER_TOKENS)
+            dollars += calls * project.price_of(judge.model).of(tokens, USUAL_ANSWER_TOKENS)
     shown = [case for case in job.cases if case.split == "dev"][:CASES_SHOWN]
     evidence: list[Part] = [p for case in shown for p in turn_parts(_imagined(case, prompt), False)]
     read = usual_tokens(job.rewriter.question(prompt, evidence))

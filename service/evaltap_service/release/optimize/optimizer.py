@@ -68,7 +68,8 @@ class Optimizer:
 
     def run(self, report: Callable[[str], None], warn: Callable[[str], None]) -> Optimized:
         """`warn` is told each warning as soon as it is known."""
-        with Evaluator(self.project, self.project.settings.eval, None, report) as evaluator:
+        project, budget = self.project, self.rewriter.budget
+        with Evaluator(project, project.settings.eval, None, report, budget=budget) as evaluator:
             self._evaluator = evaluator
             self._report = report
             self._on_warning = warn

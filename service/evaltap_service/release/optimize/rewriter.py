@@ -9,11 +9,11 @@ from evaltap.case import Case
 from evaltap.golden.comparison import lost_passes
 from evaltap.golden.runs import CaseResult
 from evaltap.judging.model import Answer, JudgeModel, ModelError
-from evaltap.judging.pricing import ASSUMED, listed_price
 from evaltap.judging.prompt import Part, Question, marked, turn_parts
 from evaltap.judging.retrying import with_retries
 from evaltap.verdict import Verdict
-from evaltap_service.base.errors import Unavailable
+from evaltap_service.base.errors import OverBudget, Unavailable
+from evaltap_service.judges.run_budget import RunBudget
 from evaltap_service.project import Project
 
 _INSTRUCTIONS = """\
@@ -42,7 +42,7 @@ class Unusable(Exception):
 
 
 class Rewriter:
-    def __init__(self, project: Project, name: str | None, prompt: str) -> None:
+    def __init__(self, project: Project, name: str | None, prompt: str, budget: RunBudget) -> None:
         project.config.require("judge")
         if not (name := name or project.settings.judge.model):
             raise project.config.mistake(
@@ -50,11 +50,9 @@ class Rewriter:
                 "there is no model to rewrite the prompt; set `judge.model` in evaltap.yaml, or "
                 "give --model, to one such as openai/gpt-4o-mini",
             )
-        settings = project.settings.judge
-        own_price = settings.price if settings.model in (name, None) else None
-        self.name = name
-        self.price = own_price or listed_price(name) or ASSUMED
-        self._model = _for_long_prose(settings.as_model().named(name), prompt)
+        self.name, self.budget = name, budget
+        self._model = _for_long_prose(project.settings.judge.as_model().named(name), prompt)
+        self.price = project.price_of(self._model)
 
     def question(self, prompt: str, evidence: Sequence[Part]) -> Question:
         parts = [Part("the prompt", prompt, essential=True), *evidence]
@@ -78,7 +76,9 @@ class Rewriter:
 
         def attempt() -> Verdict:
             try:
-                answers.append(self._model.ask(question))
+                answers.append(self.budget.ask(self._model, question))
+            except OverBudget as refusal:
+                raise Unavailable(str(refusal)) from None
             except ModelError as error:
                 return Verdict(reason=str(error), ungraded="error", call=error.call)
             return Verdict(passed=True)

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, redirect_stderr, redirect_stdout
 from itertools import count
@@ -17,6 +18,7 @@ from evaltap_service.base.errors import Unavailable
 from evaltap_service.base.wording import percent
 from evaltap_service.judges.run_budget import RunBudget
 from evaltap_service.project import Project
+from evaltap_service.release.checked_cases import check_names
 from evaltap_service.release.evaluation import Evaluator
 
 
@@ -33,6 +35,8 @@ class GoldenFile(pytest.File):
     def collect(self) -> Iterator["CaseTest"]:
         try:
             cases = load_cases(self._project.golden)
+            for warning in check_names(self._project, cases):
+                warnings.warn(warning, stacklevel=1)
         except EvaltapError as error:
             raise self.CollectError(str(error)) from error
         numbers = count(1)

@@ -1,14 +1,15 @@
 """Give each new failure a theme: that of its signature, or else by template or by similarity."""
 
 from collections import Counter
+from functools import partial
 from typing import Any
 
-from evaltap_service.base.config.settings import ThemeSettings
 from evaltap_service.db.queries import Connection
 from evaltap_service.db.store import Store
 from evaltap_service.project import Project
 from evaltap_service.record import kept_exchanges
 from evaltap_service.triage.themes import by_template, stored_themes
+from evaltap_service.triage.themes.embeddings import embeddings
 from evaltap_service.triage.themes.groups import Anchor, Group
 from evaltap_service.triage.themes.reasons import Author, author_of, free_text_test, signature
 from evaltap_service.triage.themes.stored_themes import Member
@@ -43,7 +44,7 @@ def _place(
         unknown = [member for member in new if member.signature not in known]
         anchors = _anchors(connection, metric, author) if unknown else []
         any_case = stored_themes.any_has_a_case(connection, metric)
-    groups = _groups(unknown, anchors, author, project.settings.themes) if unknown else []
+    groups = _groups(project, store, unknown, anchors, author) if unknown else []
     fixed_cases = project.fixed_cases() if any_case else set()
     with store.writing(kept_exchanges.LOCK) as connection:
         if not stored_themes.all_ungrouped(connection, metric, new):
@@ -91,10 +92,12 @@ def _anchors(connection: Connection, metric: str, author: Author) -> list[Anchor
 
 
 def _groups(
-    new: list[Member], anchors: list[Anchor], author: Author, settings: ThemeSettings
+    project: Project, store: Store, new: list[Member], anchors: list[Anchor], author: Author
 ) -> list[Group]:
     seen = {member.signature: member for member in [*(a.member for a in anchors), *new]}
-    is_free_text = free_text_test(author, seen.values(), by_meaning=bool(settings.model))
+    is_free_text = free_text_test(
+        author, seen.values(), by_meaning=bool(project.settings.themes.model)
+    )
     free = {each for each, member in seen.items() if is_free_text(member.reason)}
     groups = []
     if templated := [member for member in new if member.signature not in free]:
@@ -104,5 +107,5 @@ def _groups(
         from evaltap_service.triage.themes import by_similarity  # scikit-learn is slow to import
 
         theirs = [anchor for anchor in anchors if anchor.member.signature in free]
-        groups += by_similarity.groups(free_text, theirs, settings)
+        groups += by_similarity.groups(free_text, theirs, partial(embeddings, project, store))
     return groups

@@ -5,13 +5,14 @@ the theme of those in it. So a theme keeps its identity for as long as it has me
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
-from evaltap_service.base.config.settings import ThemeSettings
 from evaltap_service.triage.themes.clusters import Described, closest, cluster
 from evaltap_service.triage.themes.groups import Anchor, Group
 from evaltap_service.triage.themes.reasons import without_numbers
 from evaltap_service.triage.themes.stored_themes import Member
+
+Embed = Callable[[list[Member]], list[list[float]] | None]
 
 # Clustering compares every pair, so these three bound its time and memory.
 _NEW = 700
@@ -21,17 +22,18 @@ _EXAMPLES = 10
 """How many failures of one signature are clustered, to show the conversations it occurs in."""
 
 
-def groups(new: list[Member], anchors: list[Anchor], settings: ThemeSettings) -> list[Group]:
+def groups(new: list[Member], anchors: list[Anchor], embed: Embed) -> list[Group]:
     """Group the new failures. Part of a large backlog may be left for another call."""
     stored = _at_most(_ANCHORS_PER_THEME, ((a.member.theme, a.member) for a in anchors))[:_ANCHORS]
     sample = stored + _at_most(_EXAMPLES, ((m.signature, m) for m in new))[:_NEW]
     sampled = {member.signature for member in sample}
     rest = list({m.signature: m for m in new if m.signature not in sampled}.values())
     described = [Described(member.reason, member.tool, member.words) for member in sample]
-    clusters = sorted(cluster(described, settings), key=len, reverse=True)
+    embeddings = embed(sample) if len(sample) > 1 else None
+    clusters = sorted(cluster(described, embeddings), key=len, reverse=True)
 
     joining = defaultdict(list)
-    if rest and not settings.model:
+    if rest and not embeddings:
         texts = [[sample[place].reason or sample[place].words for place in c] for c in clusters]
         nearest = closest([member.reason or member.words for member in rest], texts)
         for member, chosen in zip(rest, nearest, strict=True):

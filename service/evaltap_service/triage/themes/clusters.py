@@ -11,10 +11,6 @@ from sklearn.cluster import AgglomerativeClustering
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer, TfidfVectorizer
 from sklearn.preprocessing import normalize
 
-from evaltap.judging.model import JudgeModel, ModelError
-from evaltap_service.base.config.settings import ThemeSettings
-from evaltap_service.base.errors import Unavailable
-
 ALIKE = 0.04
 """Groups join while their members are at least this alike on average."""
 ALIKE_BY_EMBEDDING = 0.3
@@ -35,20 +31,18 @@ class Described(NamedTuple):
     words: str
 
 
-def cluster(failures: Sequence[Described], settings: ThemeSettings) -> list[list[int]]:
+def cluster(failures: Sequence[Described], embeddings: list[list[float]] | None) -> list[list[int]]:
     """The places of each group's members, the most typical first."""
     if len(failures) < 2:
         return [[0]] if failures else []
     reasons, tools, words = zip(*failures, strict=True)
     by_reason, by_words = _by_telling_words(reasons, words)
-    if settings.model:
-        by_reason = _by_embedding(reasons, settings)
+    if embeddings:
+        by_reason = _by_embedding(embeddings)
     alike = _blended(by_reason, by_words) if any(reasons) else by_words
     tool_numbers = np.unique(tools, return_inverse=True)[1]
     alike = np.where(tool_numbers[:, None] == tool_numbers, alike, _OTHER_TOOL * alike)
-    threshold = (
-        ALIKE_BY_EMBEDDING if settings.model else ALIKE + _CAUTION / (len(failures) ** 0.5 + 3)
-    )
+    threshold = ALIKE_BY_EMBEDDING if embeddings else ALIKE + _CAUTION / (len(failures) ** 0.5 + 3)
     grouping = AgglomerativeClustering(
         n_clusters=None, metric="precomputed", linkage="average", distance_threshold=1 - threshold
     )
@@ -126,16 +120,8 @@ def _presence(texts: Sequence[str]) -> Any:
     return present[:, present.sum(0) > 1] if len(texts) >= 100 else present
 
 
-def _by_embedding(texts: Sequence[str], settings: ThemeSettings) -> Any:
-    model = JudgeModel(settings.model, settings.api_base, settings.api_key)
-    try:
-        batches = (
-            model.embed([text or "-" for text in texts[i : i + 100]])
-            for i in range(0, len(texts), 100)
-        )
-        vectors = normalize(np.array([vector for batch in batches for vector in batch], np.float32))
-    except ModelError as error:
-        raise Unavailable(f"`themes.model`: {error}") from error
+def _by_embedding(embeddings: list[list[float]]) -> Any:
+    vectors = normalize(np.array(embeddings, np.float32))
     cosines = vectors @ vectors.T
     # Some models find any two texts alike, so only what is beyond most pairs counts.
     floor = min(float(np.quantile(cosines, 0.25)), 0.8)

@@ -6,15 +6,16 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 import msgspec
-from arro3.core import DataType, RecordBatch
-from arro3.io import write_ndjson
 
 from evaltap_service.sources.file_entry import FileEntry, UnreadableFile
 from evaltap_service.sources.files.kinds.base import FileKind, LogFile
+
+if TYPE_CHECKING:  # arro3 is imported late, so that other logs do not wait for it
+    from arro3.core import RecordBatch
 
 _MAGIC = b"PAR1"
 _START = re.compile(_MAGIC + rb"(?![ -~\t\r\n])")  # text may start with these letters too
@@ -76,14 +77,17 @@ _SPELT_OTHERWISE = re.compile("Binary|Duration")
 """Arrow's writer gives these as hex and as `PT1.5S`. Only a type's name shows what is nested in it."""
 
 
-def json_rows(batch: RecordBatch) -> list[bytes]:
+def json_rows(batch: "RecordBatch") -> list[bytes]:
     """A null in a struct is left out: it pads a field that only other rows have."""
     columns = [_members(batch.select([index])) for index in range(batch.num_columns)]
     return [b"{%b}" % b",".join(members) for members in zip(*columns, strict=True)]
 
 
-def _members(column: RecordBatch) -> list[bytes]:
+def _members(column: "RecordBatch") -> list[bytes]:
     """`"name":value` for each row of a batch that has one column."""
+    from arro3.core import DataType
+    from arro3.io import write_ndjson
+
     field = column.schema.field(0)
     key = _encode(field.name) + b":"
     if not _SPELT_OTHERWISE.search(str(field.type)):

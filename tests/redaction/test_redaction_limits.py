@@ -4,7 +4,7 @@ import pytest
 
 from evaltap import Exchange, ToolCall
 from evaltap_service.base.config.settings import RedactionSettings
-from evaltap_service.triage.redaction.redactor import Redactor
+from evaltap_service.redaction.redactor import Redactor
 
 
 def redacted(value):
@@ -27,6 +27,22 @@ def redacted(value):
         ("-----BEGIN PRIVATE KEY-----\nQUJDREVGR0hJSktM\nTU5PUA==\n-----END", "TU5PUA"),
         ({"name": {"first": "Maria", "last": "Lopez"}}, "Lopez"),
         ({"billing_address": {"line1": "Hauptstraße 5"}}, "Haupt"),
+        ("Please ask Maria Lopez.", "Lopez"),
+        ("my name is maria lopez", "maria"),
+        ("Ich heiße Jürgen Müller", "Müller"),
+        ("Hauptstraße 5, 10115 Berlin", "10115"),
+        ("Call 020 7946 0958", "7946"),
+        ("write to ana at corp dot io", "ana"),
+        ("Booking ZFA04Y", "ZFA04Y"),
+        ("from 192.0.2.55", "192.0.2.55"),
+        ("my password is sunshine", "sunshine"),
+        ("メールはana@corp.ioです", "corp.io"),
+        ("田中さんに送ってください", "田中"),
+        ("Меня зовут Анна Петрова, и я не могу войти", "Петрова"),
+        ("你好我叫王小明请帮我查订单", "王小明"),
+        ({"zq": "Oyelaran", "xy": 48210937}, "Oyelaran"),
+        ({"zq": "Oyelaran", "xy": 48210937}, "48210937"),
+        ({"latitude": 52.520008}, "520008"),
     ],
 )
 def test_it_is_replaced(logged, personal):
@@ -36,13 +52,12 @@ def test_it_is_replaced(logged, personal):
 @pytest.mark.parametrize(
     "logged",
     [
-        "Please ask Maria Lopez. My password is wrong.",
-        "my name is maria lopez",
-        "Ich heiße Jürgen Müller",
-        "Hauptstraße 5, 10115 Berlin",
-        "Call 020 7946 0958 or 4155550134, or write to ana at corp dot io",
-        "Booking ZFA04Y, from 192.0.2.55. I have diabetes.",
-        {"name": "Maria Lopez", "vorname": "Jürgen", "city": "Berlin", "latitude": 52.52},
+        "My password is wrong. Will you mark the bill as paid?",
+        "Fly from New York to Boston at 14:30, for $1,249.50 or 25000 miles.",
+        "I have diabetes.",
+        "Die Sendungsverfolgung zeigt seit Montag keine Änderung, und ich bin nicht zu Hause.",
+        "返金をお願いします。",
+        {"price": 12800, "seats": 2, "status": "basic_economy", "product_id": "6086499569"},
     ],
 )
 def test_it_is_left(logged):

@@ -3,16 +3,19 @@ import re
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
+from benchmarks import redaction as benchmark
 from evaltap import Exchange, ToolCall
 from evaltap.personal_data import find_personal_data
 from evaltap_service.base.config.loading import load_config
 from evaltap_service.base.config.settings import RedactionSettings
 from evaltap_service.project import Project
+from evaltap_service.redaction.agent_words import OtherConversation, Surroundings
+from evaltap_service.redaction.redactor import Redactor
 from evaltap_service.triage.actions import Triage
-from evaltap_service.triage.redaction.redactor import Redactor
 from support.processes import provided
 from support.team import LOGS, chat
 
@@ -95,6 +98,55 @@ def test_a_team_s_own_fields_patterns_and_function_apply_and_a_lost_failure_is_f
     assert "no longer fails polite" in promoted.stderr
     (case,) = (team.folder / "golden").iterdir()
     assert not re.search("Biscuit|4821|rude", case.read_text())
+
+
+def among(others, x):
+    surroundings = Surroundings("", list(map(OtherConversation, others)))
+    return Redactor(x, RedactionSettings(), "secret", surroundings).exchange()
+
+
+def test_what_many_customers_say_is_the_agent_s_but_a_common_name_is_not():
+    said = "Please send Maria the new Zorblax."
+    others = [Exchange(id=str(n), prompt=said) for n in range(6)]
+    assert "Zorblax" not in redacted(Exchange(prompt=said)).prompt
+    kept = among(
+        [*others, *(Exchange(id=f"x{n}", prompt="Hi") for n in range(9))], Exchange(prompt=said)
+    )
+    assert "Zorblax" in kept.prompt and "Maria" not in kept.prompt
+
+
+def test_a_customer_who_comes_back_often_does_not_make_their_details_common():
+    said = "I am at ana@corp.io, and it is for Zorblax."
+    x = among([Exchange(id=str(n), prompt=said) for n in range(12)], Exchange(prompt=said))
+    assert not re.search("corp.io|Zorblax", x.prompt)
+
+
+def test_the_system_prompt_is_the_agent_s_but_for_what_it_says_of_the_customer():
+    standing = "You are Sophie of Zorblax. Our hotline is 0800 123 4567.\n"
+    x = Exchange(
+        system=f"{standing}Customer: Ngozi Oyelaran\nPhone: 0151 2345678", prompt="Sophie?"
+    )
+    alone = redacted(x)
+    assert alone.system.startswith(standing) and alone.prompt == "Sophie?"
+    assert not re.search("Ngozi|Oyelaran|2345678", alone.system)
+    others = [Exchange(id=str(n), system=f"{standing}Be brief.", prompt="Hi") for n in range(4)]
+    uncued = among(others, Exchange(system=f"{standing}Mind what Qorvath wants.", prompt="Hi"))
+    assert uncued.system.startswith(standing) and "Qorvath" not in uncued.system
+
+
+def test_a_number_has_one_stand_in_however_it_is_spelt():
+    said = "+49 30 1234 5678 or 030/12345678; card 4111 1111 1111 1111, ending in 1111"
+    first, second, card, end = re.split(
+        " or |; card |, ending in ", redacted(Exchange(prompt=said)).prompt
+    )
+    assert first.startswith("+49 ") and "5678" not in first
+    assert re.sub(r"\D", "", first)[2:] == re.sub(r"\D", "", second)[1:]
+    assert card.endswith(end) and end != "1111"
+
+
+def test_five_languages_lose_their_personal_values():
+    scores = benchmark.scores(Path(__file__).with_name("conversations.jsonl"))
+    assert scores["gone"].share >= 0.95 and scores["harmless"].share >= 0.85
 
 
 PERSONAL = re.compile(r'(?:first_name|last_name|email|address1|dob)\\*": \\*"([^"\\]+)')

@@ -1,0 +1,1 @@
+"""Keep what is particular to a customer out of cases, digests, embeddings and series."""

@@ -1,0 +1,125 @@
+"""Tell the agent's words from one customer's, by where else they occur."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from evaltap import escapes, jsontext
+from evaltap.exchange import Exchange
+from evaltap_service.conversations import kept_conversations
+from evaltap_service.conversations.shelf import shelf_in
+from evaltap_service.db.queries import Connection
+from evaltap_service.project import Project
+from evaltap_service.redaction.cues import OF_A_CUSTOMER
+from evaltap_service.redaction.lexicon import UNSPACED
+
+_COMPARED = 100
+_MANY = 5
+"""A word is the agent's once so many other customers' conversations have it."""
+_SAME_PROMPT = 3
+
+_TOKEN = re.compile(rf"[^\W_{UNSPACED}]+")
+_SENTENCE = re.compile(r"(?:[^\n.!?。]|[.!?](?![ \n]))+")
+_LABELLED_LINE = re.compile(r"""\W*[\w "'-]{1,30}[:=\uff1a]""")
+
+
+class Corpus:
+    """A text in which to look values up."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text.casefold()
+        self._tokens = frozenset(_TOKEN.findall(self._text))
+
+    def __contains__(self, value: str) -> bool:
+        value = value.casefold()
+        return self._tokens.issuperset(_TOKEN.findall(value)) and (
+            value in self._tokens or value in self._text
+        )
+
+
+@dataclass
+class OtherConversation:
+    last: Exchange
+
+    @cached_property
+    def words(self) -> Corpus:
+        return Corpus(escapes.readable("\n".join(texts_of(self.last))))
+
+
+@dataclass
+class Surroundings:
+    """What a conversation is compared with. It may be nothing."""
+
+    code: str = ""
+    """The team's metrics, which are in git already."""
+    conversations: Sequence[OtherConversation] = field(default_factory=list)
+
+
+def surroundings_in(project: Project, connection: Connection) -> Surroundings:
+    sample = kept_conversations.latest_sampled(connection, project.source_names(), _COMPARED)
+    lasts = (each.last_exchange() for each in shelf_in(connection).each_whole(sample))
+    return Surroundings(project.source_of_metrics(), [OtherConversation(x) for x in lasts if x])
+
+
+class AgentWords:
+    def __init__(self, x: Exchange, surroundings: Surroundings) -> None:
+        own = x.conversation_id or x.id
+        self._others = [
+            each
+            for each in surroundings.conversations
+            if (each.last.conversation_id or each.last.id) != own
+        ]
+        self.personalised: list[str] = []
+        """The sentences of the system prompt that are about this customer."""
+        standing = [surroundings.code, jsontext.dumps(x.tools), *(c.name for c in x.all_tool_calls)]
+        for sentence, is_standing in self._sentences(x.system or ""):
+            (standing if is_standing else self.personalised).append(sentence)
+        self.own = Corpus("\n".join(standing))
+
+    def leave_out_conversations_with(self, values: Iterable[str]) -> None:
+        """A customer who comes back often must not make their own details look common."""
+        values = list(values)
+        theirs = [[value in each.words for value in values] for each in self._others]
+        # What nearly all have is the agent's, such as the number that it tells people to call.
+        is_telling = [
+            2 * sum(column) < len(theirs) or len(theirs) < 4 * _MANY
+            for column in zip(*theirs, strict=True)
+        ]
+        self._others = [
+            each
+            for each, has in zip(self._others, theirs, strict=True)
+            if not any(map(bool.__and__, has, is_telling))
+        ]
+
+    def is_common(self, value: str) -> bool:
+        return self._conversations_with(value) >= _MANY
+
+    def is_in_most(self, value: str) -> bool:
+        return self._conversations_with(value) >= max(2 * _MANY, len(self._others) / 2)
+
+    def _conversations_with(self, value: str) -> int:
+        return sum(value in each.words for each in self._others)
+
+    def _sentences(self, system: str) -> Iterator[tuple[str, bool]]:
+        """Each with whether every customer gets it."""
+        prompts = [each.last.system for each in self._others if each.last.system]
+        is_of_the_customer = False
+        for sentence in _SENTENCE.findall(system):
+            shared = sum(sentence in prompt for prompt in prompts)
+            is_of_the_customer = bool(
+                OF_A_CUSTOMER.search(sentence)
+                or (is_of_the_customer and _LABELLED_LINE.match(sentence))
+            )
+            if is_of_the_customer:
+                yield sentence, shared >= max(_MANY, len(prompts) / 2)
+            else:
+                yield sentence, shared >= min(_SAME_PROMPT, len(prompts))
+
+
+def texts_of(x: Exchange) -> Iterator[str]:
+    """All but the system prompt."""
+    yield from (x.prompt, x.reply, x.error or "")
+    for message in x.history + x.messages:
+        yield from (message.content, message.error or "")
+        yield from (request.function.arguments for request in message.tool_calls)

@@ -1,0 +1,170 @@
+"""The keys and phrases, in several languages, that say what kind of value comes next.
+
+They find the values that look ordinary, such as a plain word that is a password. Rare values need none.
+"""
+
+import re
+
+from evaltap_service.redaction.lexicon import LETTER, UNSPACED
+
+# Keys are matched in lower case and without separators.
+NAME_KEY = re.compile(
+    r"((first|last|middle|given|family|full|sur|nick|display|customer|passenger|contact|holder|maiden"
+    r"|vor|nach|kunden|familien|benutzer|user)na(me|am)|userid|login|pr[eé]nom|apellido|cognome"
+    r"|sobrenome|titular|titulaire|inhaber|氏名|名前|姓名|フリガナ|ふりがな|カナ|名義人?|^[姓名])s?$"
+)
+PERSONS_NAME_KEY = re.compile("(name|nombre|nom|nome|naam)$")
+"""A name of a person only beside a key such as `email`."""
+BIRTH_KEY = re.compile(r"dob|birth|geb|naci|nac$|naiss|nasc|^ddn$|生年|誕生|出生|^生$")
+ADDRESS_KEY = re.compile(
+    r"(?<!mail)(?<!ip)(address(line)?\d?|addr|street|zip(code)?|post(al)?code|adresse|anschrift"
+    r"|stra(ß|ss)e|plz|direcci[oó]n|domicilio|calle|indirizzo|endere[cç]o|住所|地址)$"
+)
+TOWN_KEY = re.compile("(city|town|ort|stadt|ciudad|localidad|ville|commune|citt[aà]|cidade)$")
+SECRET_KEY = re.compile(
+    r"(pass(word|wd|wort|phrase|code)|kennwort|^pwd?|pwd|secret|apikey|token|^pin|pin(code)?|puk|cvv|cvc"
+    r"|otp|contrase[nñ]a|motdepasse|mdp|senha|パスワード|暗証番号|密码)$"
+)
+CONTACT_KEY = re.compile(
+    r"(e?mail|phone(number)?|mobile|ssn|iban|lastfour|last4|taxid|passport"
+    r"|(account|card|routing|passport|licen[sc]e|customer|client|member|patient)(id|number|no))$"
+)
+AGENTS_KEY = re.compile(
+    r"(model|version|release|commit|sku|(product|item|article)(id|code|number)s?"
+    r"|flight(number|no)?|errorcode|currency)$"
+)
+QUANTITY_KEY = re.compile(
+    r"price|amount|total|balance|cost|fee|limit|count$|quantity|points|miles|tokens|bytes|size|ms$"
+    r"|seconds|preis|betrag|summe|saldo|precio|importe|monto|prix|montant|solde|yen|eur|usd|金額|料金|残高"
+)
+
+PROPER = rf"(?:(?![a-zß-ÿа-я]){LETTER}{LETTER}*(?:[-'\u2019]{LETTER}+)*)"
+PARTICLES = "de|del|della|da|das|dos|du|des|di|la|las|los|le|van|von|der|den|ter|bin|al|el|i"
+
+INTRODUCES_A_NAME = re.compile(
+    r"(?i)(?:\b(?:(?:my|her|his|full|first|last|sur) ?name(?: is|'s|:)|name ist|hei(?:ß|ss)[et]|llam[oa]"
+    r"|nombre (?:es|de)|apellido es|appelle|nom (?:est|de)|chiamo|nome [eé]|naam is|зовут"
+    r"|(?:mrs?|ms|miss|dr|prof|herrn?|frau|sra?|srta|señora?|doña|don|mme|mlle|madame|monsieur)\.?)"
+    r"|(?-i:\bM\.))[ *]+\Z"
+)
+MAY_INTRODUCE_A_NAME = re.compile(
+    r"(?i)\b(?:i am|i'?m|it'?s|this is|named|ich bin|hier ist|soy|suis|c'est|sono|sou|name:|nom ?:"
+    r"|hi|hello|dear|thanks|thank you|regards|hallo|danke|liebe[r]?|gr[uü](?:ß|ss)e?|hola|gracias"
+    r"|saludos|bonjour|merci|cordialement|passenger|customer|wife|husband|partner|son|daughter"
+    r"|ex|friend|mother|father|mum|mom|dad|brother|sister|colleague|neighbou?r|mann|sohn|tochter|mutter"
+    r"|vater|bruder|schwester|nachbar(?:in)?|kolleg(?:e|in)|(?:hij|herman|espos|vecin|amig)[oa]|marido"
+    r"|mujer|pareja|novi[oa]|compañer[oa]|moi|conjointe?|compagn(?:e|on)|collègue|madre|padre|"
+    r"fils|fille|mari|femme|m[eè]re|p[eè]re|fr[eè]re|s(?:œ|oe)ur|voisine?|amie?)"
+    r"[ ,*]+\Z"
+)
+BEFORE_A_PLACE = re.compile(
+    r"\b(?:to|from|in|at|near|via|nach|aus|à|desde|San|New|Los|Las|Fort) \Z"
+)
+OF_BIRTH = re.compile(
+    r"(?i)\bdob\b|birth|\bborn\b|\bgeb|\bnac[ií]|naiss|\bn[ée]e? le|nasc|生年|誕生|出生"
+)
+
+_STREET_AFTER = (
+    "street|st|road|rd|avenue|ave|drive|dr|lane|ln|boulevard|blvd|way|court|ct|place|pl|close"
+    "|terrace|crescent|square|gardens|grove|circle|trail|parkway|highway|mews|row|walk|hill"
+)
+_STREET_BEFORE = (
+    "rue|avenue|av|avda|boulevard|bd|chemin|impasse|allée|quai|place|route|cours|calle|c/|carrer"
+    "|avenida|plaza|paseo|camino|carretera|ronda|travesía|via|viale|piazza|corso|rua"
+    "|carrera|cra|pasaje|calzada|privada|boul|résidence|square|passage|sentier|lotissement|montée"
+)
+_STREET_ENDING = (
+    r"stra(?:ß|ss)e|str\.?|weg|platz|allee|gasse|ring|damm|ufer|chaussee|markt|steig|pfad|graben"
+    "|straat|laan|gracht|gatan|vägen|vej|gade"
+)
+_FLAT = (
+    "apt|apartment|suite|unit|flat|floor|piso|puerta|bajo|izq|izquierda|dcha|derecha|depto|col"
+    "|colonia|apto|dpto|izda|esc|int|app|appt|bât|bâtiment|étage|bis|ter|og|whg|wohnung|cedex|cp|no|nº|n°"
+)
+ADDRESS_WORD = re.compile(
+    f"(?i){_STREET_AFTER}|{_STREET_BEFORE}|{_STREET_ENDING}|{_FLAT}|{PARTICLES}|am|an|im|in|en|à|d|l|c|x|y|º|ª"
+)
+STREET_ENDING = re.compile(f"(?i)(?<=..)(?:{_STREET_ENDING})$")
+_HOUSE = r"\d{1,5}(?:[-/]\d+| ?[a-zA-Z]\b)?"
+_NAMED = rf"(?:(?:(?:{PARTICLES}) |[dl]['\u2019])*(?:{PROPER}|\d+(?= de )) ?){{1,4}}"
+_STREET = (
+    rf"{_HOUSE},? (?:(?:{PROPER}|\d+(?:st|nd|rd|th))\.? ){{1,3}}(?i:{_STREET_AFTER})\b"
+    rf"|{_HOUSE} (?:[a-z]{{4,}} ){{1,2}}(?:street|road|avenue|lane|ave|rd|st|blvd|crescent)\b"
+    rf"|(?:{PROPER}(?<=er) |(?:Am|Im|An der) )?"
+    rf"(?:(?:{LETTER}|-){{3,40}}(?!ring)|(?=[A-Z])(?:{LETTER}|-){{0,40}})"
+    rf"(?i:{_STREET_ENDING}) {_HOUSE}(?![\d.,:]\d)"
+    rf"|(?:(?:Am|Im|Zum|Zur|(?:An|In|Auf) de[rmn]) )?(?:{PROPER} ){{1,2}}{_HOUSE}(?=, ?\d{{4,5}} {PROPER})"
+    rf"|{_HOUSE}(?: bis| ter)?,? (?i:{_STREET_BEFORE})\.? "
+    rf"(?:{_NAMED}|(?:(?:{PARTICLES}) )+{LETTER}+)"
+    rf"|(?i:{_STREET_BEFORE})\.? ?{_NAMED},? ?(?:n[º°o.]+ ?|#)?{_HOUSE}"
+    rf"|(?i:calle|carrera|cra|avenida|av)\.? \d+\w? (?:#|N[oº°]\.?) ?{_HOUSE}(?: [xy] \d+)*"
+    rf"|(?<![\d.] )(?!19|20)\d{{5}}(?= {PROPER}(?:[,.\"]|$))"
+    rf"|{_HOUSE},? (?:(?:{LETTER}|[.'-])+ ){{0,4}}{LETTER}+"
+    rf"(?=, (?:\d{{4,5}} {PROPER}|(?:{PROPER},? ){{1,3}}[A-Z]{{2,3}} \d{{4,5}}))"
+    rf"|(?:calle|c/|avenida|rua) (?:{LETTER}+ ){{1,4}}{_HOUSE}"
+)
+_REST_OF_IT = (
+    rf"(?:(?:(?<= )|,? )(?:(?:in|en|à|de) )?"
+    rf"(?:(?i:{_FLAT})\b\.?|#?[A-Z]{{0,2}}\d[\dA-Zºª°.-]*(?<!\.)(?![a-z])"
+    rf"|(?<=\d{{5}} ){LETTER}{{4,}}(?=[,.]|$)|(?!I\b){PROPER}|\({PROPER}\)))*"
+)
+ADDRESS = re.compile(rf"(?<![\w-])(?:{_STREET}){_REST_OF_IT}")
+POSTCODE = re.compile(r"\b(?:[A-Z]{1,2}\d[A-Z\d]? \d[A-Z]{2}|[A-Z]\d[A-Z] \d[A-Z]\d)\b")
+_NO_PARTICLE = "\u3005\u30a0-\u30ff\u3400-\u9fff"
+UNSPACED_ADDRESS = re.compile(
+    rf"[{_NO_PARTICLE}]{{1,12}}(?:[市区町村郡路街][{_NO_PARTICLE}がつの]{{0,14}}|(?=\d+丁目))"
+    r"\d+(?:(?:丁目|番地?|条[東西南北]?|[-\u2212\uff0dー])\d*)*(?<![月日時])(?![\d月日時年円件個名])[号弄]?"
+    rf"(?:[ \u3000]?[{_NO_PARTICLE}A-Za-z]{{2,16}} ?\d+(?:号室?|階|F)?)?"
+)
+UNSPACED_ADDRESS_WORDS = "都道府県市区町村郡丁目番地号室階条路街省弄"
+HONORIFICS = ("さん", "様", "さま", "ちゃん", "くん", "君", "氏", "先生", "と申", "名義")
+JAPANESE_NAME = re.compile(
+    r"(?:(?<=息子の|同居の|友人の|同僚の)|(?<=[娘孫妻夫母父兄姉弟妹]の)|(?<=名前は)"
+    r"|(?<![\u3400-\u9fff])(?=[\u3400-\u9fff]{2,6}と申し)"
+    r"|^(?=[ぁ-ん]{2,4}(?:ちゃん|くん)))"
+    r"([\u3400-\u9fff]{2,6}|[\u30a1-\u30fc]{2,10}|[ぁ-ん]{2,4}?)(?=と申し|ちゃん|くん|です|さん|[がはをにの]|$)"
+)
+"""A name that the dictionary takes for other words, as it does most in hiragana."""
+NAME_IN_HIRAGANA = re.compile(
+    "(?<![ぁ-ん])([ぁ-ん]{2,5})[ \u3000]([ぁ-ん]{2,4}?)(?=です|と申し|といい|さん|$)"
+)
+CHINESE_NAME = re.compile(
+    r"(?:我叫|名字是|姓名[是:\uff1a]?)([\u3400-\u9fff]{2,3})|([\u3400-\u9fff])(?=先生|女士|小姐)"
+)
+
+_PASSWORD = (
+    r"pas+ ?(?:w(?:or|ro|o|r)[dt]|code|phrase)|kennwort|pwd?|contrase[ñn]a|clave|mot de passe"
+    "|mdp|senha|wachtwoord|пароль|token|secret|key"
+)
+SECRET_CUE = re.compile(rf"(?i)(?<![a-z])(?:{_PASSWORD})(?![a-z])|パスワード|合言葉|密码")
+NAMES_THE_SECRET = re.compile(
+    r"(?i)(?:[:=\uff1aは是]|\b(?:is|was|to|ist|war|lautet|es|era|est|était|é))[ *]*\Z"
+)
+STATE_OF_A_SECRET = re.compile(
+    r"(?i)\w+(?:ed|ing|ly|able|ado|ada|ida|mente|é|ée|ment)|ge\w+(?:t|en)|(?:in|un|ab)\w+"
+    r"|wrong|correct\w*|valid\w*|weak|strong|reset|secure|case|falsch|korrekt|gültig|faux|erron\w+"
+)
+PIN = re.compile(
+    r"(?i)(?:(?<![a-z])(?:pin|puk|cvv|cvc|code|c[oó]digo|clave|geheimzahl|ending|ends|endet|termina\w*)"
+    rf"(?![a-z])|暗証番号|末尾|下4桁)[^\d.\n。]{{0,30}}?(?<![\w.,])(\d{{3,8}})(?![\d.,]\d|[^\W{UNSPACED}])"
+)
+SHAPED_SECRET = re.compile(
+    r"Bearer ([\w.~+/-]{16,})"
+    r"|(eyJ[\w-]{8,2000}\.eyJ[\w-]+\.[\w-]+)"  # a JSON web token
+    r"|k_(?:live|test)_(\w{16,})"
+    r"|PRIVATE KEY-----\s+([\w+/=\s]{16,}[\w+/=])"
+    r"|://[^\s/:@]{0,64}:([^\s/@]{4,256})@"
+)
+SPELT_OUT_EMAIL = re.compile(
+    r"(?i)\b([\w.-]{2,64}) ?[(\[ ](?:at|arroba|arobase)[)\] ] ?"
+    r"([\w-]{2,64}) ?[(\[ ](?:dot|punto|punkt|point)\b"
+)
+HANDLE = re.compile(r"(?<![\w@.])@([A-Za-z][\w.]{2,30}\w)")
+
+OF_A_CUSTOMER = re.compile(
+    r"(?i)(?:customer|user|caller|client|member|patient|guest|kund(?:e|in)|nutzer|cliente|usuario"
+    r"|utilisateur|顧客|お客様|ユーザー)(?:'s|s)?(?: ?\w+){0,2} ?(?:[:=\uff1aは]|\b(?:is|ist|es|est)\b)"
+    r"|(?:talking|speaking|chatting) (?:to|with)|(?:signed|logged) in as|sprichst mit|hablas con"
+    r"|parles? (?:à|avec)|^\W*(?:name|nombre|nom|氏名)\W*[:=]"
+)
+"""A sentence of a system prompt that tells of the customer at hand."""

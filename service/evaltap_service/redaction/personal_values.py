@@ -1,0 +1,207 @@
+"""Gather the values of a conversation that are not known to be harmless."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from evaltap import jsontext
+from evaltap.personal_data import find_personal_data
+from evaltap_service.redaction import cues
+from evaltap_service.redaction.lexicon import UNSPACED, WORD, Lexicon
+from evaltap_service.redaction.names import names_in, words_of_a_name
+from evaltap_service.redaction.numbers import dates_in, is_round, numbers_in
+
+_LONGEST_VALUE = 500
+_LONGEST_QUANTITY = 4
+"""A JSON number of up to so many digits is taken for a quantity: ids are longer, or are text."""
+_SECRET_WITHIN = 70
+_CANDIDATE_SECRET = re.compile(
+    rf"""["'«„“「`]\s?([^\n"'»“”」`]{{4,60}}?)\s?["'»“”」`]|[^\s&"'{UNSPACED}、。]{{4,}}"""
+)
+_ODD = re.compile(r"[^\W\d_].*\d|\d.*[^\W\d_]|\w[!#$%&*+@^~]+\w|[a-z][A-Z]|\w+(?:[-_.]\w+){2}")
+_DATA_URL = re.compile(r";base64,([\w+/=]{16,})")
+
+
+class PersonalValues:
+    def __init__(self, lexicon: Lexicon, this_year: int, extra_keys: Iterable[str] = ()) -> None:
+        self._lexicon, self._this_year = lexicon, this_year
+        self._extra_keys = frozenset(map(bare_key, extra_keys))
+        self.names: set[str] = set()
+        """Single words, which are personal however many customers share them."""
+        self.rare_words: set[str] = set()
+        self.numbers: set[str] = set()
+        self.addresses: set[str] = set()
+        self.secrets: set[str] = set()
+        self.listed: set[str] = set()
+        """What a team's own rules say is personal."""
+        self.shaped: dict[str, str] = {}
+        """E-mail addresses, cards and the like, each with its kind."""
+        self.dates: dict[str, re.Match[str]] = {}
+        self.harmless: set[str] = set()
+        """Quantities, keys, and values that a key says are the agent's."""
+        self._read: set[str] = set()
+        self._was_birth_asked = False
+
+    def gather(self, value: Any, key: str = "", is_listed: bool = False) -> None:
+        """From any JSON value. `is_listed` is set under one of the team's `redaction.fields`."""
+        if isinstance(value, str) and isinstance(inner := jsontext.parsed(value), dict | list):
+            value = inner
+        if isinstance(value, dict):
+            keys = {name: bare_key(str(name)) for name in value}
+            for name, item in value.items():
+                if is_field_name(str(name)):
+                    self.harmless.add(name)
+                else:
+                    self._gather_prose(str(name))
+                own = _in_full(keys[name], key, keys.values())
+                self.gather(item, own, is_listed or keys[name] in self._extra_keys)
+        elif isinstance(value, list):
+            for item in value:
+                self.gather(item, key, is_listed)
+        elif isinstance(value, str | int | float) and not isinstance(value, bool):
+            self._gather_scalar(value, key, is_listed)
+
+    def _gather_scalar(self, value: str | float, key: str, is_listed: bool) -> None:
+        text = str(value).strip()
+        is_short = 0 < len(text) <= _LONGEST_VALUE
+        if is_listed and len(text) > 2:
+            self.listed.add(text)
+        elif is_short and cues.SECRET_KEY.search(key) and self._may_be_secret(text):
+            self.secrets.add(text)
+        elif is_short and cues.ADDRESS_KEY.search(key) and "@" not in text:
+            self._add_address(text)
+            self.numbers.update(numbers_in(text))
+            self.rare_words.update(
+                w for w in WORD.findall(text) if self._lexicon.commonness(w) < 3 and w[3:]
+            )
+            return
+        elif cues.AGENTS_KEY.search(key) and is_short and " " not in text and "@" not in text:
+            self.harmless.add(text)
+            return
+        elif cues.CONTACT_KEY.search(key) and len(text) > 3 and text.isdecimal():
+            self.secrets.add(text)
+        elif _is_quantity(value, key):
+            self.harmless.add(text.removesuffix(".0"))
+            return
+        elif is_short and cues.NAME_KEY.search(key):
+            is_an_id = key.endswith(("id", "login")) or any(map(str.isdecimal, text))
+            words = words_of_a_name(text)
+            self.names.update(w for w in words if not is_an_id or self._is_no_prefix(w, text))
+            if is_an_id and len(text) > 3 and not re.search(r"\d{4}", text):
+                self.numbers.add(text)
+        self._gather_prose(text, of_birth=bool(cues.BIRTH_KEY.search(key)))
+
+    def _gather_prose(self, text: str, *, of_birth: bool = False) -> None:
+        if text in self._read and not of_birth:
+            return
+        self._read.add(text)
+        is_an_answer = self._was_birth_asked
+        self._was_birth_asked = bool(cues.OF_BIRTH.search(text)) and not re.search(r"\d{4}", text)
+        for pattern in (cues.SHAPED_SECRET, _DATA_URL):
+            self.secrets.update(_groups(pattern, text))
+            text = pattern.sub(" ", text)
+        self.secrets.update(self._passwords_in(text))
+        for found in (*cues.SPELT_OUT_EMAIL.findall(text), *zip(cues.HANDLE.findall(text))):
+            self.names.update(word for part in found for word in words_of_a_name(part))
+        for shaped in find_personal_data(text):
+            self.shaped.setdefault(shaped.text, shaped.kind)
+            text = text.replace(shaped.text, " ; ")
+            if shaped.kind == "email":
+                self._add_words(shaped.text.rpartition("@")[0])
+        if any(map(str.isdecimal, text)):
+            dates = list(dates_in(text, self._lexicon, self._this_year, of_birth=of_birth))
+            for date in dates:
+                if date.is_personal or (is_an_answer and len(dates) == 1):
+                    self.dates[date.match[0]] = date.match
+                text = text.replace(date.match[0], " ; ")
+            for pattern in (cues.ADDRESS, cues.UNSPACED_ADDRESS):
+                for address in pattern.findall(text):
+                    self._add_address(address)
+            self.secrets.update(_groups(cues.PIN, text))
+            self.numbers.update(numbers_in(text))
+        self._add_words(text)
+
+    def _add_words(self, text: str) -> None:
+        for word, is_surely_a_name in names_in(text, self._lexicon):
+            (self.names if is_surely_a_name else self.rare_words).add(word)
+
+    def _add_address(self, address: str) -> None:
+        """With its parts, since a later message may give only the street or the town."""
+        address = address.strip(" ,")
+        parts = [part.strip() for part in address.split(",")]
+        street = re.sub(r"^\d+\w? | \d+\w?$", "", parts[0])
+        for each in (address, street, *parts):
+            telling = [w for w in WORD.findall(each) if not cues.ADDRESS_WORD.fullmatch(w)]
+            is_one_word = each.isalpha() and each.isascii() and each != address
+            if (
+                len(each) > 3
+                and (telling or not each.isalpha())
+                and not (is_one_word and self._lexicon.commonness(each) > 4)
+            ):
+                self.addresses.add(each)
+
+    def _passwords_in(self, text: str) -> Iterator[str]:
+        for cue in cues.SECRET_CUE.finditer(text):
+            rest = re.split(r"[.!?] |[\n。]", text[cue.end() : cue.end() + 4 * _SECRET_WITHIN])[0]
+            is_explicit = cue[0].lower() not in ("key", "token", "secret", "clave")
+            for found in _CANDIDATE_SECRET.finditer(rest):
+                if found.start() > _SECRET_WITHIN:
+                    break
+                candidate = found[1] or found[0].lstrip("=:*(").rstrip(".,;:?*)")
+                before = rest[: found.start()] + found[0].partition(candidate)[0].strip(
+                    "\"'«„“「` "
+                )
+                is_named = is_explicit and (found[1] or cues.NAMES_THE_SECRET.search(before))
+                if (
+                    _ODD.search(candidate)
+                    and len(candidate) > 5
+                    and "://" not in candidate
+                    and (is_explicit or len(before) < 6)
+                ) or (is_named and len(before) < 25 and self._may_be_secret(candidate)):
+                    yield candidate
+
+    def _may_be_secret(self, text: str) -> bool:
+        if not text.isalpha():
+            return len(text) > 2
+        is_state = cues.STATE_OF_A_SECRET.fullmatch(text) and self._lexicon.commonness(text) > 2
+        return len(text) > 3 and not is_state and self._lexicon.commonness(text) < 4.8
+
+    def _is_no_prefix(self, word: str, id: str) -> bool:
+        """An id's first word may say what kind of thing it is of, as in `user_4821`."""
+        is_only_word = WORD.findall(id) == [word] and id != word
+        return not (is_only_word and (len(word) <= 4 or self._lexicon.commonness(word) > 4.2))
+
+
+def bare_key(key: str) -> str:
+    return re.sub(r"[\W_]", "", key.lower())
+
+
+def is_field_name(key: str) -> bool:
+    """Whether a JSON key is a programmer's word, and not a value such as an id."""
+    return (
+        re.fullmatch(rf"(?![A-Z][a-z]+$)(?:[^\W\d]|[.-])+\d{{0,2}}|[{UNSPACED}]+", key) is not None
+    )
+
+
+def _is_quantity(value: str | float, key: str) -> bool:
+    if cues.QUANTITY_KEY.search(key) and re.fullmatch(r"-?\d{1,9}(\.\d+)?", str(value)):
+        return True
+    digits = str(value).lstrip("-")
+    return isinstance(value, int) and (len(digits) <= _LONGEST_QUANTITY or is_round(digits))
+
+
+def _in_full(key: str, parent: str, siblings: Iterable[str]) -> str:
+    """Expand a key that only means something with its neighbours: `name.first` gives `firstname`."""
+    if parent.endswith("name") and key in ("first", "middle", "last", "given", "family"):
+        return f"{key}name"
+    if cues.TOWN_KEY.fullmatch(key) and any(map(cues.ADDRESS_KEY.search, [parent, *siblings])):
+        return "address"
+    if cues.PERSONS_NAME_KEY.fullmatch(key) and any(
+        cues.BIRTH_KEY.search(each) or each in ("email", "phone") for each in siblings
+    ):
+        return "fullname"
+    return f"address{key}" if parent.endswith("address") and key.startswith("line") else key
+
+
+def _groups(pattern: re.Pattern[str], text: str) -> Iterator[str]:
+    return (match[match.lastindex or 0] for match in pattern.finditer(text))

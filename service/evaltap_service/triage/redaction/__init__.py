@@ -1,1 +1,0 @@
-"""Replace personal data and secrets in a case, before it goes to git."""
