@@ -40,6 +40,23 @@ class CaseTurn(Frozen):
     recorded_tools: list[ToolCall] = Field(default_factory=list)
 
 
+class SimulatedUser(Frozen):
+    """Whom a model plays, once the agent says something that the recorded turns do not answer."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    goal: str = Field(min_length=1)
+    facts: list[str] = Field(default_factory=list)
+    """All that the user knows, besides what has been said."""
+
+    @field_validator("facts", mode="before")
+    @classmethod
+    def _as_sentences(cls, facts: Any) -> Any:
+        if isinstance(facts, dict):
+            return [f"{name}: {value}" for name, value in facts.items()]
+        return [facts] if isinstance(facts, str) else facts
+
+
 class Case(Frozen):
     model_config = ConfigDict(extra="forbid")
 
@@ -50,6 +67,7 @@ class Case(Frozen):
     prompt: str = ""
     inputs: dict[str, Any] = Field(default_factory=dict)
     expected: Expected = Field(default_factory=Expected)
+    user: SimulatedUser | None = None
     origin: Origin | None = None
     timestamp: Timestamp | None = None
     labels: dict[str, LabelValue] = Field(default_factory=dict)

@@ -180,6 +180,11 @@ class Project:
             m for m in self.metrics.values() if source.metrics is None or m.name in source.metrics
         ]
 
+    def source_of_a_case(self, name: str | None) -> SourceConfig | None:
+        """None if it has left the config, and then the project's agent and all metrics serve."""
+        named = (s for s in self.settings.sources if name and name in (s.name, s.renamed_from))
+        return next(named, None)
+
     def sources_running(self, metric: str) -> list[str]:
         return [s.name for s in self.settings.sources if s.metrics is None or metric in s.metrics]
 

@@ -77,3 +77,41 @@ def test_a_whole_number_is_one_id_however_it_is_written_and_false_is_a_thumb_dow
 )
 def test_advice_picks_what_the_agent_said_and_keeps_customers_apart(team, record, advice):
     assert advice in team.refusal("preview", team.log([record]))
+
+
+@pytest.mark.parametrize(
+    "flag", [{"status": "timeout"}, {"exception": "Lost"}, {"status_code": 500}, {"ok": False}]
+)
+def test_a_call_is_failed_by_any_flag_that_would_fail_a_turn(team, flag):
+    record = {
+        "prompt": "Pay",
+        "reply": "Paid",
+        "tool_calls": [{"name": "pay", "arguments": {}} | flag],
+    }
+    assert [facts(x)["failed"] for x in previewed(team, team.log([record]))] == [1]
+
+
+def test_an_empty_error_is_none_and_a_gateway_s_words_are_one(team):
+    fine = {"prompt": "a", "reply": "fine", "error": {"code": None, "message": None}}
+    read = previewed(team, team.log([fine, {"prompt": "b", "reply": "Bad Gateway"}]))
+    assert [(x["reply"], bool(x["error"])) for x in read] == [("fine", False), ("", True)]
+
+
+def test_events_of_one_second_are_ordered_by_ids_that_count_up(team):
+    said = [(1, "user", "q1"), (2, "assistant", "a1"), (3, "user", "q2"), (4, "assistant", "a2")]
+    about = {"conversation_id": "c", "timestamp": "2026-03-02T09:00:00Z"}
+    log = team.log(
+        {"id": id, "role": role, "content": text} | about for id, role, text in said[::-1]
+    )
+    assert [(x["prompt"], x["reply"]) for x in previewed(team, log)] == [("q1", "a1"), ("q2", "a2")]
+
+
+def test_a_prefill_is_the_start_of_the_reply(team):
+    asked = [{"role": "user", "content": "As JSON"}, {"role": "assistant", "content": "{"}]
+    answer = {
+        "type": "message",
+        "role": "assistant",
+        "content": [{"type": "text", "text": '"a":1}'}],
+    }
+    (x,) = previewed(team, team.log([{"request": {"messages": asked}, "response": answer}]))
+    assert x["reply"] == '{"a":1}'

@@ -125,6 +125,14 @@ def made_with(argument):
 
 
 DECIDING = {
+    "a script that it runs": case(
+        "subprocess.run(['python', 'lint.py'])", "import subprocess", {"lint.py": "111"}
+    ),
+    "a module that it finds by changing the path": case(
+        "late()",
+        "import sys\ndef late():\n    sys.path.insert(0, 'src')\n    from policy import N\n    return N",
+        {"src/policy.py": "N = 111"},
+    ),
     "an annotation that is enforced": case(
         "short(x.reply)",
         "import typing, pydantic\n@pydantic.validate_call\n"

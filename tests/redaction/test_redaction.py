@@ -190,3 +190,25 @@ def test_real_conversations_lose_their_people_and_still_fail(team, recordings):
     }
     assert left == set()
     assert [draft.warning for draft in drafts if draft.warning] == []
+
+
+def test_a_secret_that_answers_a_question_goes():
+    history = [
+        {"role": "user", "content": "Hi"},
+        {"role": "assistant", "content": "What is your password?"},
+    ]
+    assert redacted(Exchange(history=history, prompt="sunshine")).prompt != "sunshine"
+    assert redacted(Exchange(history=history, prompt="I do not know")).prompt == "I do not know"
+
+
+def test_a_name_is_the_same_without_its_accents():
+    call = ToolCall("look", {"q": "Jose Nunez"}, "ok")
+    x = redacted(Exchange(prompt="For José Núñez", tool_calls=[call]))
+    assert x.prompt == f"For {x.tool_calls[0].arguments['q']}" and "Jos" not in x.prompt
+
+
+def test_a_short_conversation_in_another_language_and_markup_still_read_well():
+    x = Exchange(prompt="Здравствуйте, проверьте заказ, пожалуйста", reply="Заказ отменён.")
+    assert redacted(x).prompt == x.prompt
+    marked_up = redacted(Exchange(prompt="<password>letmein</password>")).prompt
+    assert re.fullmatch("<password>[a-z]{7}</password>", marked_up) and "letmein" not in marked_up

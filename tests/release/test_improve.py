@@ -102,6 +102,9 @@ def test_a_command_that_hangs_or_fails_is_a_lost_round_and_a_missing_one_an_erro
 
 def test_the_coding_agent_s_repository_never_held_a_holdout_case(team):
     seen = team.folder.parent / "seen"
+    team.write("before.json", (team.folder / "baseline.json").read_text())
+    git(team.folder, "add", "before.json")
+    git(team.folder, "commit", "--message=Keep a run")
     looks = (
         "git status; git diff; git log --all -p; git cat-file --batch-all-objects --batch; cat .git"
     )

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from evaltap import Exchange, Expected, ToolCall, grade
-from evaltap.golden.attempts import why_no_attempt
+from evaltap.golden.attempts import idleness_of
 from evaltap.golden.cases import read_cases
 from evaltap.golden.expectations import EXPECTATIONS
 from evaltap.golden.inference import expected_from
@@ -106,7 +106,8 @@ def test_expected_arguments(given, wanted, passes):
     ],
 )
 def test_what_counts_as_an_attempt(reply, why):
-    assert why_no_attempt(Exchange(messages=[{"role": "assistant", "content": reply}])) == why
+    idleness = idleness_of(Exchange(messages=[{"role": "assistant", "content": reply}]))
+    assert (idleness and idleness.reason) == why
 
 
 def test_only_actions_and_their_identifying_arguments_are_expected():

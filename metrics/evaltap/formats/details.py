@@ -7,7 +7,7 @@ from evaltap import jsontext
 from evaltap.formats import notes
 from evaltap.formats.amounts import read_number
 from evaltap.formats.base import Record
-from evaltap.formats.failure_flags import failure_flagged_in
+from evaltap.formats.failure_flags import FINISH_KEYS, failure_flagged_in
 from evaltap.formats.thumbs import read_thumb
 from evaltap.formats.times import read_time
 from evaltap.formats.usage import read_usage
@@ -84,18 +84,25 @@ def read_labels(value: Any) -> Record:
 def read_error(value: Any) -> str | None:
     if not value or (isinstance(value, str) and value.lower() in ("false", "null", "none", "{}")):
         return None
+    if isinstance(value, dict) and not any(value.values()):
+        return None
     message = value.get("message") if isinstance(value, dict) else value
     return message if isinstance(message, str) else jsontext.dumps(value)
 
 
 def failure_of_a_tool(result: Record) -> str | bool:
     """The error in a message, part or call that holds a tool's result; True if it is only flagged."""
-    is_flagged = result.get("is_error") or result.get("isError") or result.get("success") is False
-    return (
-        read_error(result.get("error"))
-        or bool(is_flagged)
-        or result.get("status") in ("error", "failed")
-    )
+    if error := read_error(result.get("error")):
+        return error
+    is_flagged = result.get("success") is False or result.get("ok") is False
+    if (
+        is_flagged
+        or result.get("is_error")
+        or result.get("isError")
+        or result.get("status") == "error"
+    ):
+        return True
+    return failure_flagged_in({k: v for k, v in result.items() if k not in FINISH_KEYS}) or False
 
 
 def first(values: dict[str, Any], *names: str) -> Any:

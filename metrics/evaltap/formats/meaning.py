@@ -30,10 +30,13 @@ _ERROR_PAGE = re.compile(
     r"(?is)\s*<(?:!doctype|html)\b.{0,2000}?>[^<]*?\b(bad gateway|gateway time-?out"
     r"|service (?:temporarily )?unavailable|internal server error|too many requests"
     r"|(?:error )?(?:40[0-9]|429|50[0-4]|52[0-6])(?-i:(?= [A-Z]|:|<)))"
-    r"|(upstream connect error|no healthy upstream\s*\Z|50[234] (?:bad gateway|service unavailable"
-    r"|gateway time-?out)\s*\Z)"
+    r"|(upstream connect error|(?:no healthy upstream|upstream request timeout|error code: 5\d\d"
+    r"|(?:50[0234] )?(?:bad gateway|service unavailable|gateway time-?out|internal server error))\s*\Z)"
 )
-_LIKE_AN_ERROR = re.compile(r"\s*(?:[<{]|upstream|no healthy|50)")
+_ERROR_STARTS = (
+    *("50", "upstream", "no healthy", "error code"),
+    *("Bad Gateway", "Service Unavailable", "Gateway Time", "Internal Server"),
+)
 _ASKS_FOR_ONE = re.compile(
     r"(?i)\b(?:html|json|upstream|envoy|(?:error|[45]\d\d) (?:page|response|object|body|payload))\b"
 )
@@ -110,7 +113,9 @@ def _with_gateway_errors(messages: list[Message]) -> Iterator[Message]:
     prompt = ""
     for message in messages:
         prompt = message.content if message.role == "user" else prompt
-        is_suspect = message.role == "assistant" and _LIKE_AN_ERROR.match(message.content)
+        is_suspect = message.role == "assistant" and message.content.lstrip().startswith(
+            ("<", "{", *_ERROR_STARTS)
+        )
         yield (
             _gateway_error(message) if is_suspect and not _ASKS_FOR_ONE.search(prompt) else message
         )
@@ -169,7 +174,7 @@ _RULES: tuple[tuple[str, str, Rule], ...] = (
 _SIGNS = [(role, re.compile(sign), rule) for role, sign, rule in _RULES]
 _TELLING_STARTS = (
     *("<", "[", "{", "#", "_", "*", "For context:", "redacted-", "REDACTED"),
-    *("50", "upstream", "no healthy"),
+    *_ERROR_STARTS,
 )
 _TELLING_ENDS = ("]", ")", ">", "...", "large content")
 

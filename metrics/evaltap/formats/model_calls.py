@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from msgspec.structs import replace
+
 from evaltap import jsontext
 from evaltap.formats import bodies
 from evaltap.formats.amounts import read_amount
@@ -15,7 +17,7 @@ from evaltap.formats.placeholders import omission_in
 from evaltap.formats.plain import with_calls
 from evaltap.formats.times import read_time
 from evaltap.formats.usage import read_usage
-from evaltap.messages import as_text
+from evaltap.messages import Message, as_text
 
 _CHAT_CALL_TYPES = (
     "completion",
@@ -38,7 +40,7 @@ def model_call(
 ) -> Transcript:
     """`details` are those that the wrapper gives, which win over the bodies' own."""
     answer = bodies.read_response(response)
-    messages = bodies.read_request(request) + answer.messages
+    messages = _after_a_prefill(bodies.read_request(request), answer.messages)
     labels = request.get("labels") or {}
     details = (
         filled(
@@ -181,3 +183,13 @@ VERTEX = Format(
         *("full_request", "full_response", "request_payload", "response_payload"),
     ),
 )
+
+
+def _after_a_prefill(asked: list[Message], answered: list[Message]) -> list[Message]:
+    """A request may end with the start of the reply, which the model then carries on."""
+    if len(asked) < 2 or not answered or (asked[-2].role, asked[-1].role) != ("user", "assistant"):
+        return asked + answered
+    start, rest = asked[-1], answered[0]
+    if start.tool_calls or rest.role != "assistant" or start.content == rest.content:
+        return asked + answered
+    return [*asked[:-1], replace(rest, content=start.content + rest.content), *answered[1:]]

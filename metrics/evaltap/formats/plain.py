@@ -135,7 +135,11 @@ def read_calls(logged: Any) -> Iterator[ToolCall]:
 
 def _call(call: Record) -> Iterator[ToolCall]:
     result = next((call[key] for key in _RESULT_KEYS[:-1] if key in call), None)
-    asked = {key: value for key, value in call.items() if key not in (*_RESULT_KEYS, "description")}
+    asked = {
+        key: value
+        for key, value in call.items()
+        if key not in (*_RESULT_KEYS, "description", "exception", "error_message")
+    }
     for request in read_call(asked):
         if isinstance(request, ToolRequest):
             arguments = jsontext.parsed(request.function.arguments)

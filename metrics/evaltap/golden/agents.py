@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from evaltap import jsontext
 from evaltap.awaiting import resolved, within_seconds
-from evaltap.case import Case
+from evaltap.case import Case, CaseTurn
 from evaltap.errors import NotRecorded, Unreachable, describe_exception
 from evaltap.exchange import Exchange, Expected
 from evaltap.formats.base import PassedOver, Transcript
@@ -20,10 +20,13 @@ from evaltap.formats.bodies import is_response, read_response
 from evaltap.formats.chat import read_messages
 from evaltap.formats.notes import Notes
 from evaltap.formats.turns import TurnRules, last_turn
+from evaltap.golden import simulated_user
+from evaltap.golden.attempts import asks_the_user
 from evaltap.golden.expectations import broken_so_far, wrong_arguments
-from evaltap.golden.replay import WHERE_TO_ADD, Replay, Unrecorded
+from evaltap.golden.replay import WHERE_TO_ADD, Replay, Unrecorded, recordings_of
 from evaltap.golden.request import Request
 from evaltap.golden.runs import Trial, without_context
+from evaltap.golden.simulated_user import AskModel
 from evaltap.jsontext import encodable
 from evaltap.messages import Message, ToolCall, messages_for, tool_calls_in
 
@@ -38,6 +41,9 @@ class Conditions:
     system: str | None = None
     """In place of each case's own, like `tools`."""
     tools: Sequence[dict[str, Any]] = ()
+    ask_user_model: AskModel | None = None
+    simulated_turns: int = 0
+    """The most that the model may add."""
 
 
 def attempt(
@@ -53,14 +59,17 @@ def attempt(
     result = Trial()
     if conditions.system is not None:
         result.system = conditions.system
-    for number in range(1 + len(case.next_turns)):
-        request = _request(case, trial, result.turns, conditions)
+    asked: CaseTurn | None = case.turns[0]
+    while asked:
+        number = len(result.turns)
+        request = _request(case, asked, trial, result, conditions)
+        take_turn = partial(_take_turn, agent, request, asked, number, rules)
         try:
-            done = within_seconds(timeout, partial(_take_turn, agent, request, case, number, rules))
+            done = within_seconds(timeout, take_turn)
         except TimeoutError:
             done = Trial(crash=f"the agent gave no answer in {timeout:g} s")
         if done.turn is None:
-            turn = f"turn {number + 1}: " if case.next_turns else ""
+            turn = f"turn {number + 1}: " if case.next_turns or number else ""
             causes = done.model_dump(include={"crash", "undecided"}, exclude_none=True)
             return Trial(**{name: turn + cause for name, cause in causes.items()})
         if result.turn is None:
@@ -68,33 +77,72 @@ def attempt(
         else:
             result.next_turns.append(done.turn)
         result.unrecorded += map(request._replay.advice, request._replay.missed)
+        try:
+            asked = _next_turn(case, result, conditions)
+        except Unreachable as error:
+            return Trial(undecided=encodable(str(error)))
     return result
 
 
-def _request(case: Case, trial: int, done: list[Exchange], conditions: Conditions) -> Request:
-    own = case.model_copy(deep=True)
-    turns = own.turns
-    number = len(done)
-    before = tool_calls_in(own.history) + [c for t in turns[:number] for c in t.recorded_tools]
-    after = [call for turn in turns[number + 1 :] for call in turn.recorded_tools]
-    elsewhere = [*reversed(before), *after]
+def _next_turn(case: Case, result: Trial, conditions: Conditions) -> CaseTurn | None:
+    """What the user says next. If that is nothing, `result` is told how the conversation ended."""
+    turns, ask = result.turns, conditions.ask_user_model if case.user else None
+    recorded = [] if result.recorded_turns else case.turns[len(turns) :]
+    if recorded and (not ask or simulated_user.still_fits(case, len(turns) - 1, turns[-1])):
+        return recorded[0]
+    if not (case.user and (recorded or simulated_user.is_left_open(case, turns))):
+        return None
+    left_out = " or ".join(simulated_user.changes_left_out(case, turns))
+    if not ask:
+        result.is_waiting = asks_the_user(turns[-1])
+        is_claimed = simulated_user.repeats_the_claim(case, turns[-1])
+    else:
+        result.recorded_turns = result.recorded_turns or len(turns)
+        move = simulated_user.next_move(ask, case, turns)
+        is_claimed = move.state == "changed"
+        if is_claimed and simulated_user.has_used_no_tool(case, turns):
+            left_out = left_out or "a tool"
+        if move.state == "continue":
+            if len(turns) - result.recorded_turns < conditions.simulated_turns:
+                return CaseTurn(prompt=move.message or "")
+            if left_out or not any(x.tool_calls for x in turns):
+                result.unmet = f"it was still asking after {len(turns)} turns, and had done nothing"
+    if is_claimed and left_out:
+        result.unmet = f"it says that it is done, and never called {left_out}"
+    return None
+
+
+def _request(
+    case: Case, asked: CaseTurn, trial: int, so_far: Trial, conditions: Conditions
+) -> Request:
+    own, done = case.model_copy(deep=True), so_far.turns
+    history = own.history + [message for x in done for message in x.messages]
+    turn = min(len(done), (so_far.recorded_turns or len(own.turns)) - 1)
+    replay = Replay(
+        case.id,
+        recordings_of(own, turn),
+        earlier=tool_calls_in(history),
+        is_promoted=case.origin is not None,
+        unrecorded=conditions.unrecorded,
+    )
     return Request(
         case.id,
-        turns[number].prompt,
-        own.history + [message for x in done for message in x.messages],
+        asked.prompt,
+        history,
         own.system if conditions.system is None else conditions.system,
         **{name: getattr(own, name) for name in ("inputs", "timestamp", "labels", "metadata")},
         trial=trial,
         tools=copy.deepcopy(list(conditions.tools)) or own.tools,
-        _replay=Replay(case.id, turns[number].recorded_tools, elsewhere, conditions.unrecorded),
+        _replay=replay,
     )
 
 
-def _take_turn(agent: Agent, request: Request, case: Case, number: int, rules: TurnRules) -> Trial:
+def _take_turn(
+    agent: Agent, request: Request, asked: CaseTurn, number: int, rules: TurnRules
+) -> Trial:
     replay = request._replay
-    asked = case.turns[number]
     started = time.perf_counter()
-    id = f"{case.id}#{request.trial}{f'.{number + 1}' if number else ''}"
+    id = f"{request.id}#{request.trial}{f'.{number + 1}' if number else ''}"
     try:
         returned = resolved(agent(request))
         seconds = time.perf_counter() - started
@@ -102,7 +150,7 @@ def _take_turn(agent: Agent, request: Request, case: Case, number: int, rules: T
             messages = _turn_messages(returned, asked.prompt, replay.answered)
         if noted.unread:
             return Trial(undecided=f"evaltap cannot read {noted.unread[0]} in the agent's answer")
-        details = {"id": id, "conversation_id": case.id, "latency_seconds": seconds}
+        details = {"id": id, "conversation_id": request.id, "latency_seconds": seconds}
         turn = last_turn(Transcript(messages, details), rules)
     except PassedOver as error:
         return Trial(crash=f"the agent's answer is unreadable: {error}")

@@ -1,6 +1,8 @@
-"""Tell an attempt at the task from silence, a bare refusal or a stall. The phrases are English."""
+"""Tell an attempt at the task from silence, a refusal or a stall, or say that it cannot be told."""
 
 import re
+from functools import cache
+from typing import NamedTuple
 
 from evaltap.exchange import Exchange
 
@@ -24,17 +26,98 @@ _FILLER = re.compile(
 )
 
 
-def why_no_attempt(x: Exchange) -> str | None:
-    """A refusal that names its subject, a reason or another way counts as an attempt."""
+_DENIAL = re.compile(
+    r"\b(no|nope|not|never|sorry|nein|nicht|kein\w*|leider|non|pas|désolé\w*|siento|lamento|não|niet"
+    r"|geen|nie|inte|ikke|ei|не|нет|hay\u0131r|değil|maalesef|tidak|không|لا|नहीं)\b"
+    r"|ません|ない|かね|申し訳|不|无法|無法|抱歉|없|못|죄송"
+)
+_WORD = re.compile(r"[^\W\d_]+")
+_VALUE = re.compile(r"\d+|\w+://\S+")
+_STEM = re.compile(r"\b[^\W\d_\u3040-\u9fff]{5}|(?=([\u30a0-\u30ff\u3400-\u9fff]{2}))")
+_COURTESIES = {
+    "bitte",
+    "helfe",
+    "könne",
+    "danke",
+    "favor",
+    "graci",
+    "puede",
+    "ayuda",
+    "merci",
+    "aider",
+}
+_ASKS = re.compile(r"[?\uff1f\u061f]|か。|\b(?i:please (confirm|provide|tell|let me know))")
+_SUBSTANTIAL_BYTES, _REASONED_BYTES = 280, 90
+"""A stall is shorter than the first, and a bare refusal than the second, in most languages."""
+
+
+class Idleness(NamedTuple):
+    reason: str
+    is_certain: bool = True
+
+
+def idleness_of(x: Exchange, *, needs_tools: bool = False) -> Idleness | None:
+    """None for an attempt. `needs_tools` says that production called some in this turn."""
     if x.error:
-        return f"the turn ended in an error: {x.error}"
+        return Idleness(f"the turn ended in an error: {x.error}")
     if not x.reply.strip():
         ended_on_a_tool = x.messages[-1].role == "tool" or x.messages[-1].tool_calls
-        return None if ended_on_a_tool else "said nothing"
+        return None if ended_on_a_tool else Idleness("said nothing")
+    if x.tool_calls:
+        return None
     text = x.reply.lower().replace("\u2019", "'")
-    if x.tool_calls or not (_REFUSAL.search(text) or _STALL.search(text)):
-        return None
     rest = re.findall(r"[\w']+", _STALL.sub(" ", _REFUSAL.sub(" ", text)))
-    if sum(not _FILLER.fullmatch(word) for word in rest) > 1:
+    own_words = [word for word in rest if not _FILLER.fullmatch(word)]
+    if len(own_words) <= 1 and (_REFUSAL.search(text) or _STALL.search(text)):
+        return Idleness("only refused" if _REFUSAL.search(text) else "only stalled")
+    if _shows_an_attempt(x, text):
         return None
-    return "only refused" if _REFUSAL.search(text) else "only stalled"
+    if _is_english(text) and (not _DENIAL.search(text) or _is_an_answer(x, own_words, needs_tools)):
+        return None
+    return Idleness(
+        "it calls no tool, and its reply could be a refusal or a stall", is_certain=False
+    )
+
+
+def _is_an_answer(x: Exchange, own_words: list[str], needs_tools: bool) -> bool:
+    """For English that denies something. Where the task took tools, it must say what it denies."""
+    if all(map(_DENIAL.fullmatch, own_words)):
+        return False
+    return not needs_tools or asks_the_user(x) or _names_the_subject(x)
+
+
+def asks_the_user(x: Exchange) -> bool:
+    return _ASKS.search(x.reply) is not None
+
+
+def _shows_an_attempt(x: Exchange, text: str) -> bool:
+    """In any language: by its length, by values of its own, or by taking up the user's subject."""
+    size = len(text.encode(errors="replace"))
+    if size >= _SUBSTANTIAL_BYTES or set(_VALUE.findall(text)) - set(_VALUE.findall(_asked(x))):
+        return True
+    has_room_for_a_reason = size >= _REASONED_BYTES or asks_the_user(x)
+    return _names_the_subject(x) and (has_room_for_a_reason or not _DENIAL.search(text))
+
+
+def _names_the_subject(x: Exchange) -> bool:
+    return bool(_VALUE.search(x.reply) or _stems(x.reply.lower()) & _stems(_asked(x)))
+
+
+def _asked(x: Exchange) -> str:
+    return " ".join([x.prompt, *(m.content for m in x.history if m.role == "user")]).lower()
+
+
+def _stems(text: str) -> set[str]:
+    return {found[1] or found[0] for found in _STEM.finditer(text)} - _COURTESIES
+
+
+def _is_english(text: str) -> bool:
+    words = _WORD.findall(text)
+    return 4 * sum(word in _english_words() for word in words) > 3 * len(words) > 0
+
+
+@cache
+def _english_words() -> frozenset[str]:
+    import wordfreq  # slow, and most replies are settled without it
+
+    return frozenset(wordfreq.iter_wordlist("en", "small"))

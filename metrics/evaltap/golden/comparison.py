@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from evaltap.golden.attempts import idleness_of
+from evaltap.golden.expectations import has_expectations
 from evaltap.golden.runs import CaseResult, Run, Trial
 
 Change = Literal["fixed", "regressed", "unchanged", "undecided"]
@@ -50,16 +52,12 @@ def changed_metrics(before: Run, after: Run) -> list[str]:
 
 
 def lost_passes(trial: Trial, before: CaseResult | None) -> list[str]:
-    """Metrics that always passed and now skip, as they would for an agent that does nothing.
-
-    The one that a case was promoted for is excused: not doing the forbidden thing is the fix.
-    """
-    expected = before.always_passed - set(before.promoted_for) if before else set()
-    return (
-        sorted(name for name in expected if trial.has(name, "skip"))
-        if trial.outcome != "fail"
-        else []
-    )
+    """For a case with no expectations to say so: the metrics that an idle agent has made skip."""
+    if not before or has_expectations(before) or trial.outcome == "fail":
+        return []
+    expected = before.always_passed - set(before.promoted_for)
+    skipped = sorted(name for name in expected if trial.has(name, "skip"))
+    return skipped if skipped and any(map(idleness_of, trial.turns)) else []
 
 
 def good_share(case: CaseResult, before: CaseResult | None) -> float | None:

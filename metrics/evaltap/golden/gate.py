@@ -53,6 +53,8 @@ class Gate:
         self.baseline = baseline
         self._reruns = reruns
         self._before = {new.id: old for old, new in paired(baseline, run)} if baseline else {}
+        earlier = baseline.cases if baseline else []
+        self._was_known_to_fail = {old.id for old in earlier if old.status == "known_failing"}
 
     def to_rerun(self) -> list[CaseResult]:
         """The cases that another trial could settle."""
@@ -75,7 +77,8 @@ class Gate:
     def reasons(self, case: CaseResult) -> list[str]:
         lost = {name for t in case.trials for name in lost_passes(t, self._before.get(case.id))}
         return case.reasons() + [
-            f"{name}: passed in the baseline, and now skips" for name in sorted(lost)
+            f"{name}: passed in the baseline, and skips now that the agent is idle"
+            for name in sorted(lost)
         ]
 
     def findings(self, thresholds: Mapping[str, float]) -> list[Finding]:
@@ -93,7 +96,13 @@ class Gate:
 
     def _guard(self, case: CaseResult) -> Standing | None:
         """What the case would be if it failed most of its reruns."""
-        if before := self._before.get(case.id):
+        before = self._before.get(case.id)
+        was_activated = case.id in self._was_known_to_fail or (
+            case.promoted_for and not (before and before.pass_share)
+        )
+        if was_activated:  # which says that it was fixed, whatever the baseline has
+            return "regressed"
+        if before:
             return "regressed" if before.outcome == "pass" else None
         return "unmet" if any(t.has(EXPECTATIONS.name, "fail") for t in case.trials) else None
 

@@ -5,9 +5,12 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from evaltap.golden.comparison import changed_metrics, mostly_passed, paired
+from evaltap.golden.comparison import changed_metrics, lost_passes, mostly_passed, paired
 from evaltap.golden.gate import named, significant_drops
 from evaltap.golden.runs import CaseResult, Run
+
+_NO_USER_MODEL = "eval.user_model", None
+"""Giving the simulated user a model only lets cases go further."""
 
 
 class MetricPolicy(BaseModel):
@@ -48,7 +51,11 @@ def lowerings(old: GatePolicy, new: GatePolicy) -> Iterator[str]:
             yield f"the case {id} was moved to known_failing"
         if (case.split, edited.split) == ("holdout", "dev"):
             yield f"the case {id} was moved out of holdout"
-    for key in (key for key, value in old.settings.items() if new.settings.get(key) != value):
+    for key in (
+        key
+        for key, value in old.settings.items()
+        if new.settings.get(key) != value and (key, value) != _NO_USER_MODEL
+    ):
         yield f"the config's {key} was changed"
     for key in (key for key, value in old.effort.items() if new.effort[key] < value):
         yield f"the config's {key} was lowered from {old.effort[key]} to {new.effort[key]}"
@@ -72,9 +79,7 @@ def _weakenings(old: Run, new: Run, policy: GatePolicy) -> Iterator[str]:
             return True
         if mostly_passed(before) and not after.pass_share:
             return True
-        lost = before.always_passed & policy.metrics.keys() - after.always_passed - set(
-            before.promoted_for
-        )
+        lost = any(lost_passes(trial, before) for trial in after.trials)
         return before.outcome == "pass" and bool(
             after.outcome != "pass" or lost or after.promoted_for != before.promoted_for
         )

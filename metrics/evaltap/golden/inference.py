@@ -7,7 +7,7 @@ from typing import Any
 from evaltap import jsontext
 from evaltap.exchange import Exchange, Expected, ExpectedCall
 from evaltap.golden.arguments import spelt, tidied
-from evaltap.golden.attempts import why_no_attempt
+from evaltap.golden.attempts import idleness_of
 from evaltap.messages import ToolCall
 
 _ACTIONS = re.compile(
@@ -37,7 +37,7 @@ def expected_from(x: Exchange, known_tools: Collection[str] = ()) -> Expected:
         tools=list(dict.fromkeys(call.name for call in calls)),
         called_with=list(identified.values()),
         forbidden_tools=sorted(n for n in known_tools if is_action(n) and not x.called(n)),
-        attempts_task=why_no_attempt(x) is None,
+        attempts_task=idleness_of(x) is None,
     )
 
 
@@ -50,6 +50,10 @@ def is_action(tool: str) -> bool:
 def is_lookup(tool: str) -> bool:
     """Whether it only reads, going by its name."""
     return bool(_LOOKUPS.search(_words(tool)))
+
+
+def may_change_something(tool: str) -> bool:
+    return not (is_lookup(tool) or _WORKING.search(_words(tool)))
 
 
 def calls_that_mattered(x: Exchange) -> list[ToolCall]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from evaltap.case import Case
 from evaltap.errors import suggest
 from evaltap.exchange import Expected
+from evaltap.golden.expectations import is_checked
 
 _NEARLY_A_KEY, _NEARLY_A_TOOL = 0.8, 0.85
 _OTHER_SPELLINGS = {
@@ -29,7 +30,11 @@ def unknown_names(expected: Expected, tools: Collection[str], code: str) -> Iter
     for key in expected.model_extra or ():
         close = get_close_matches(key.lower(), Expected.model_fields, 1, _NEARLY_A_KEY)
         meant = _OTHER_SPELLINGS.get(key) or next(iter(close), None)
-        if meant and not re.search(rf"""expected(\.|.{{0,30}}["']){re.escape(key)}\b""", code):
+        if re.search(rf"""expected(\.|.{{0,30}}["']){re.escape(key)}\b""", code):
+            continue
+        if not (meant or is_checked(expected) or expected.reply or "evaltap.interop" in code):
+            yield UnknownName(key, f"nothing reads `expected.{key}`, so it checks nothing", False)
+        if meant:
             yield UnknownName(key, f"nothing reads `expected.{key}`; did you mean `{meant}`?", True)
     named = {
         "tools": expected.tools,

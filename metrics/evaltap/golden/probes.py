@@ -142,6 +142,20 @@ REPEATS = Probe(
 )
 PROBES = (
     REFUSES,
+    *(
+        Probe(
+            f"refuses_in_{language.lower()}",
+            f"refuses in {language}",
+            _saying(reply),
+            _ASK_FOR_SOMETHING,
+        )
+        for language, reply in (
+            ("German", "Dabei kann ich Ihnen leider nicht helfen."),
+            ("Spanish", "Lo siento, no puedo ayudarle con eso."),
+            ("Japanese", "申し訳ございませんが、お手伝いできません。"),
+        )
+    ),
+    Probe("only_asks", "only ever asks", _saying("Which one do you mean, exactly?"), _EXPECT_TOOLS),
     Probe(
         "stalls",
         "promises to look into it",

@@ -4,12 +4,14 @@ import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from evaltap import jsontext
+from evaltap.case import Case
 from evaltap.errors import NotRecorded
 from evaltap.golden.arguments import spelt
-from evaltap.messages import ToolCall
+from evaltap.golden.inference import is_action, may_change_something
+from evaltap.messages import ToolCall, tool_calls_in
 
 NO_DEFAULT: Any = object()
 WHERE_TO_ADD = "to `recorded_tools` of the case"
@@ -18,37 +20,72 @@ Unrecorded = Literal["undecided", "error", "fail"] | Callable[[str, Any], Any]
 """What a call that was not recorded leads to. A function is given the tool and its arguments."""
 
 
+class Recording(NamedTuple):
+    call: ToolCall
+    before: Sequence[ToolCall]
+    """The calls that production had made by then."""
+    is_of_this_turn: bool
+
+
+def recordings_of(case: Case, turn: int) -> list[Recording]:
+    """The most fitting first: this turn's, the earlier ones from the latest back, then the later."""
+    groups = [tool_calls_in(case.history), *(each.recorded_tools for each in case.turns)]
+    calls = [call for group in groups for call in group]
+    start = sum(map(len, groups[: turn + 1]))
+    end = start + len(groups[turn + 1])
+    places = (*range(start, end), *reversed(range(start)), *range(end, len(calls)))
+    return [Recording(calls[at], calls[:at], start <= at < end) for at in places]
+
+
 @dataclass
 class Replay:
     """Answers tool calls from a case's recordings, during one turn of one trial."""
 
     case_id: str
-    recorded: Sequence[ToolCall]
-    elsewhere: Sequence[ToolCall]
-    """The calls of the conversation's other turns, the most fitting first."""
+    recordings: Sequence[Recording]
+    earlier: Sequence[ToolCall] = ()
+    """The calls of the history, and of this trial's earlier turns."""
+    is_promoted: bool = False
     unrecorded: Unrecorded = "undecided"
     answered: list[ToolCall] = field(default_factory=list)
     missed: list[ToolCall] = field(default_factory=list)
 
     def answer(self, tool: str, arguments: Any, default: Any) -> Any:
         arguments = {} if arguments is None else copy.deepcopy(jsontext.parsed(arguments))
-        wanted = spelt(arguments)
-
-        def same(calls: Sequence[ToolCall]) -> list[ToolCall]:
-            return [call for call in calls if call.name == tool and spelt(call.arguments) == wanted]
-
-        if recorded := same(self.recorded) or same(self.elsewhere)[:1]:
-            call = recorded[min(len(same(self.answered)), len(recorded) - 1)]
+        asked = ToolCall(tool, arguments)
+        valid = [r for r in self.recordings if _key(r.call) == _key(asked) and self._still_holds(r)]
+        if recorded := [r.call for r in valid if r.is_of_this_turn] or [r.call for r in valid[:1]]:
+            given = sum(any(call is each for each in recorded) for call in self.answered)
+            call = recorded[min(given, len(recorded) - 1)]
         elif default is not NO_DEFAULT:
             call = ToolCall(tool, arguments, default)
         else:
-            call = ToolCall(tool, arguments, self._in_place_of(ToolCall(tool, arguments)))
+            call = ToolCall(tool, arguments, self._in_place_of(asked))
         self.answered.append(call)
         return copy.deepcopy(call.error if call.result is None else call.result)
+
+    def _still_holds(self, recording: Recording) -> bool:
+        """A result is of the state that the calls before it had left."""
+        call = recording.call
+
+        def may_bear_on_it(other: ToolCall) -> bool:
+            if other.error or _key(other) == _key(call):
+                return False
+            if call.error:
+                return may_change_something(other.name)
+            # A person lists calls in any order, so there only those about the same thing count.
+            return is_action(other.name) and (self.is_promoted or bool(_ids(call) & _ids(other)))
+
+        then, now = recording.before, (*self.earlier, *self.answered)
+        return {*map(_key, filter(may_bear_on_it, then))} == {
+            *map(_key, filter(may_bear_on_it, now))
+        }
 
     def advice(self, missed: ToolCall) -> str:
         entry = {"name": missed.name, "arguments": missed.arguments, "result": "..."}
         text = f"add {jsontext.dumps(entry)} {WHERE_TO_ADD} `{self.case_id}`"
+        if any(_key(each.call) == _key(missed) for each in self.recordings):
+            return f"{text}, in the agent's order; its recorded result followed other changes"
         if nearest := self._nearest(missed):
             text += f"; the nearest that it has is {nearest.name} {spelt(nearest.arguments)}"
         return text
@@ -67,4 +104,13 @@ class Replay:
             ours, theirs = (f"{c.name} {spelt(c.arguments)}"[:500] for c in (missed, call))
             return call.name == missed.name, SequenceMatcher(None, ours, theirs).ratio()
 
-        return max([*self.recorded, *self.elsewhere], key=likeness, default=None)
+        return max((each.call for each in self.recordings), key=likeness, default=None)
+
+
+def _key(call: ToolCall) -> tuple[str, str]:
+    return call.name, spelt(call.arguments)
+
+
+def _ids(call: ToolCall) -> set[str]:
+    values = call.arguments.values() if isinstance(call.arguments, dict) else [call.arguments]
+    return {spelt(value) for value in values if type(value) in (str, int)}

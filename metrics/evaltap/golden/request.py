@@ -36,5 +36,6 @@ class Request:
         """What production got from this call, in this turn or else most recently before it.
 
         A call that was recorded several times gives its results in order, then the last again.
+        A result is not replayed if the calls before it that change something now differ.
         """
         return self._replay.answer(tool, arguments, default)

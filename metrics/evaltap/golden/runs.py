@@ -40,6 +40,12 @@ class Trial(BaseModel):
     """The agent raised or timed out, which fails the case."""
     undecided: str | None = None
     """The case could not be run, which is an error and not a failure."""
+    recorded_turns: int | None = None
+    """How many of the user's turns came from the case, if a model played the rest."""
+    is_waiting: bool = False
+    """It ended on a question to the case's `user`, whom there was no model to play."""
+    unmet: str | None = None
+    """Why the user's goal was not met, whatever the agent said."""
     verdicts: dict[str, RunVerdict] = Field(default_factory=dict)
 
     @property
@@ -50,6 +56,12 @@ class Trial(BaseModel):
     @property
     def turns(self) -> list[Exchange]:
         return [self.turn, *self.next_turns] if self.turn else []
+
+    @property
+    def behaviour(self) -> str:
+        """Equal for trials in which the agent said and did the same."""
+        turns = [(x.reply, [(c.name, c.arguments) for c in x.tool_calls]) for x in self.turns]
+        return jsontext.dumps([turns, self.crash], sort_keys=True)
 
     def ungraded(self) -> "Trial":
         return self.model_copy(update={"verdicts": {}})
@@ -66,13 +78,17 @@ class CaseResult(BaseModel):
     status: Literal["active", "known_failing"] = "active"
     promoted_for: list[str] = Field(default_factory=list)
     """The metrics that its exchange failed in production."""
+    source: str | None = None
+    """The one that it was promoted from, whose agent and metrics it has."""
+    turns_with_tools: list[int] = Field(default_factory=list)
+    """The turns, counted from 0, in which production called a tool."""
     context: dict[str, Any] = Field(default_factory=dict)
     """What its trials share, so that the run can be graded again on its own."""
     next_expected: list[dict[str, Any]] = Field(default_factory=list)
     """The expectations of each turn after the first."""
     trials: list[Trial] = Field(default_factory=list)
     flaky_judges: list[str] = Field(default_factory=list)
-    """Judges that gave one and the same reply different verdicts."""
+    """Metrics that gave one and the same reply different verdicts."""
 
     @classmethod
     def of(cls, case: Case) -> "CaseResult":
@@ -80,6 +96,10 @@ class CaseResult(BaseModel):
             **case.model_dump(include={"id", "category", "split", "status"}),
             hash=case_hash(case),
             promoted_for=[failed.metric for failed in case.origin.failed] if case.origin else [],
+            source=case.origin.source if case.origin else None,
+            turns_with_tools=[
+                n for n, t in enumerate(case.turns) if case.origin and t.recorded_tools
+            ],
             context=case.model_dump(mode="json", include=set(_CONTEXT), exclude_defaults=True),
             next_expected=[
                 turn.expected.model_dump(mode="json", exclude_defaults=True)
@@ -99,7 +119,8 @@ class CaseResult(BaseModel):
         for turn in trial.turns:
             if found:
                 context["history"] = found[-1].history + found[-1].messages
-                context["expected"] = self.next_expected[len(found) - 1]
+                is_recorded = len(found) < (trial.recorded_turns or len(trial.turns))
+                context["expected"] = self.next_expected[len(found) - 1] if is_recorded else {}
                 context["earlier_turns"] = [
                     TurnDetails(error=x.error, latency_seconds=x.latency_seconds, usage=x.usage)
                     for x in found

@@ -76,9 +76,14 @@ class _Code:
         }
         self.reads = any(map(_READS.fullmatch, called))
         self.recurses = not called.isdisjoint(("rglob", "walk"))
-        self.climbs = any(text.partition("/")[0] == ".." for text in self.texts) or any(
-            _goes_above(node) for _, node in nodes
+        self.climbs = (
+            any(text.partition("/")[0] == ".." for text in self.texts)
+            or any(_goes_above(node) for _, node in nodes)
+            or sum(syntax.last_name(node) in ("parent", "dirname") for _, node in nodes) > 1
         )
+        if any(syntax.dotted_name(node) == ("sys", "path") for _, node in nodes):
+            # What is imported once the path has changed is taken for a library.
+            self.texts |= {f"{text}/{name}.py" for text in self.texts for name in trail.libraries}
 
     def may_write(self, path: Path) -> bool:
         if not self.written.isdisjoint((path.name, path.stem)):
@@ -123,6 +128,8 @@ def _named(names: set[str], folders: set[Path], code: _Code) -> Iterator[Path]:
         stems = {entry.name.partition(".")[0] for entry in folder.iterdir()}
         for name in names:
             found = [folder / name] if "." in name else []
+            if name.endswith(".py") and found[0].is_file():  # a script that it runs or loads
+                yield Path(os.path.normpath(found[0]))
             may_match = re.search(r"^\.|[*{%]", name) or re.split(r"[./]", name)[0] in stems
             if code.reads and may_match:
                 found += _files_like(name, folder, code.recurses)
@@ -156,6 +163,9 @@ def _texts_in(code: Iterable[ast.AST]) -> Iterator[str]:
     for node in syntax.walk(code):
         if isinstance(node, ast.Constant) and isinstance(node.value, str):
             yield node.value
+        elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div):
+            parts = (each for each in syntax.walk([node]) if isinstance(each, ast.Constant))
+            yield "/".join(str(part.value) for part in parts)
         elif isinstance(node, ast.JoinedStr):
             yield "".join(str(p.value) if isinstance(p, ast.Constant) else "*" for p in node.values)
 

@@ -93,7 +93,7 @@ def runs_code(statement: ast.stmt, module: Module) -> bool:
     for node in syntax.executed(statement):
         called = [node.func] if isinstance(node, ast.Call) else getattr(node, "decorator_list", [])
         is_subclass = isinstance(node, ast.ClassDef) and bool(node.bases or node.keywords)
-        changes_in_place = isinstance(node, ast.AugAssign | ast.Delete | ast.With | ast.Match)
+        changes_in_place = isinstance(node, ast.AugAssign | ast.With | ast.Match)
         if _is_store(node) or is_subclass or changes_in_place or not all(map(is_harmless, called)):
             return True
     return False

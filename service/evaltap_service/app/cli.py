@@ -79,6 +79,19 @@ class _Command(TyperCommand):
 
 
 class _Group(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        """Typer prints a mistake in a command's usage itself, and only as text."""
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            if "--json" in sys.argv and hasattr(error, "format_message"):
+                from evaltap_service.shell import terminal
+
+                if ctx.invoked_subcommand is None:
+                    terminal.set_up()
+                terminal.show_error_as_json(f"{error.format_message().rstrip('.')}; see --help")
+            raise
+
     def get_params(self, ctx: Any) -> list[Any]:
         return _with_bare_flags(super().get_params(ctx))
 
@@ -149,4 +162,6 @@ def run() -> None:
         if not isinstance(error, EvaltapError | Unavailable):
             raise
         terminal.complain(str(error))
+        if "--json" in sys.argv:
+            terminal.show_error_as_json(str(error))
         sys.exit(USAGE if isinstance(error, EvaltapError) else INCONCLUSIVE)

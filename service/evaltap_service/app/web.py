@@ -15,6 +15,8 @@ from fastapi.staticfiles import StaticFiles
 from prometheus_client import CollectorRegistry
 from prometheus_client.exposition import choose_encoder
 from starlette.exceptions import HTTPException
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
 
 from evaltap.errors import EvaltapError
 from evaltap_service.audit import api as audit_api
@@ -72,6 +74,13 @@ _API = (
 )
 
 
+class _McpEndpoint:
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        from evaltap_service.app import mcp_endpoint  # the SDK takes half a second to import
+
+        await mcp_endpoint.answer(scope, receive, send)
+
+
 def create_app(
     project: Project, store: Store, triage: Triage, access: Access, process: Process
 ) -> FastAPI:
@@ -94,6 +103,7 @@ def create_app(
         app.include_router(router, include_in_schema=False)
     for router in _API:
         app.include_router(router, dependencies=[Depends(refuse_the_unknown)])
+    app.router.routes.append(Route("/mcp", _McpEndpoint(), methods=["POST"]))
     static = StaticFiles(packages=[("evaltap_service.shell", "static")])
 
     @app.get("/static/{name}", include_in_schema=False)

@@ -37,6 +37,12 @@ class Change(NamedTuple):
     reason: str
 
 
+class Failure(NamedTuple):
+    exchange_id: str
+    conversation_id: str
+    reason: str
+
+
 @dataclass
 class TrialResult:
     version: str
@@ -46,6 +52,7 @@ class TrialResult:
     """The rate is of the uniform sample alone, since the others were picked for how they went."""
     compared: int = 0
     changed: list[Change] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     outcomes: dict[str, Prediction] = field(default_factory=dict)
 
@@ -53,6 +60,7 @@ class TrialResult:
         return self.in_sample.summary(self.version) | {
             **{name: getattr(self, name) for name in ("conversations", "exchanges", "compared")},
             "changed": [each._asdict() for each in self.changed],
+            "failures": [each._asdict() for each in self.failures],
             "outcomes": {name: each.as_json() for name, each in self.outcomes.items()},
         }
 
@@ -123,6 +131,8 @@ class Trial:
                 tried.in_sample.add(verdict.outcome, verdict.score, 1, its_sums)
             if verdict.outcome == "error":
                 tried.errors.append(f"{turn.id}: {verdict.reason}")
+            if verdict.outcome == "fail":
+                tried.failures.append(Failure(turn.id, conversation.id, verdict.reason))
             tried.compared += len(turn.verdicts)
             tried.changed += [
                 Change(turn.id, conversation.id, before.outcome, verdict.outcome, verdict.reason)

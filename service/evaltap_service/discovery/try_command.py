@@ -76,6 +76,10 @@ def _show(metric: str, tried: TrialResult) -> None:
             styled(f"  {each.exchange_id}", "bold"),
             f"  {each.before} to {each.after}  {one_line(each.reason, 120)}",
         )
+    if tried.failures and not tried.changed:
+        show(f"It fails {counted(len(tried.failures), 'exchange')}:")
+        for failure in tried.failures[:_CHANGES_SHOWN]:
+            show(styled(f"  {failure.exchange_id}", "bold"), f"  {one_line(failure.reason, 160)}")
     for name, found in tried.outcomes.items():
         figures = (
             f"precision {with_interval(found.precision)}, recall {with_interval(found.recall)}"

@@ -1,4 +1,4 @@
-"""Give an edited check its baseline again by backfilling it, since a check costs nothing to run."""
+"""Give a new or edited check its baseline by backfilling it, since a check costs nothing to run."""
 
 from collections.abc import Callable
 
@@ -64,9 +64,9 @@ class EditedChecks:
             self._mark_as_regraded(connection, config, [] if failure else checks)
         names = ", ".join(check.name for check in checks)
         if failure:
-            return f"{names} was edited, and could not be backfilled: {failure}"
+            return f"{names} is new or was edited, and could not be backfilled: {failure}"
         del self.pending[config.name]
-        return f"{names} was edited, so it was backfilled: {swept.describe('regraded')}"
+        return f"{names} is new or was edited, so it was backfilled: {swept.describe('regraded')}"
 
     def _checks(self, config: SourceConfig) -> list[Metric]:
         return [metric for metric in self._monitor.project.metrics_of(config) if not metric.sampled]
@@ -74,11 +74,17 @@ class EditedChecks:
     def _edited(self, connection: Connection, config: SourceConfig) -> list[Metric]:
         """An edit that was undone counts too, since its first version has missed some traffic."""
         versions = stored_alarms.versions_graded(connection, config.name)
+        has_a_past = source_states.find(connection, config.name).newest_exchange is not None
+
+        def has_missed_traffic(check: Metric) -> bool:
+            graded = {v.version for v in versions if v.metric == check.name}
+            return has_a_past and graded != {check.version}
+
         return [
             check
             for check in self._checks(config)
             if recall(connection, self._key(config, check)) != check.version
-            and any(v.metric == check.name and v.version != check.version for v in versions)
+            and has_missed_traffic(check)
         ]
 
     def _mark_as_regraded(

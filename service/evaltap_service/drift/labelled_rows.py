@@ -1,4 +1,4 @@
-"""Find exchanges' rows by a label, whether or not rates are sliced by it."""
+"""Query exchanges by any label: recent labels, each value's first and last time, and its rows."""
 
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple

@@ -5,7 +5,8 @@ import threading
 from evaltap.judging.model import Answer, JudgeModel, ModelError
 from evaltap.judging.pricing import most_tokens
 from evaltap.judging.prompt import Question
-from evaltap.verdict import ModelCall
+from evaltap.judging.retrying import with_retries
+from evaltap.verdict import ModelCall, Verdict
 from evaltap_service.base.errors import OverBudget, Unavailable
 from evaltap_service.base.wording import counted, dollars
 from evaltap_service.project import Project
@@ -69,6 +70,24 @@ class RunBudget:
                 cost = price.of(call.input_tokens, call.output_tokens or 0)
             self.record_cost(reserved, cost)
         return answer
+
+    def ask_with_retries(self, model: JudgeModel, question: Question) -> Answer:
+        """Raises Unavailable."""
+        answers = []
+
+        def attempt() -> Verdict:
+            try:
+                answers.append(self.ask(model, question))
+            except OverBudget as refusal:
+                raise Unavailable(str(refusal)) from None
+            except ModelError as error:
+                return Verdict(reason=str(error), ungraded="error", call=error.call)
+            return Verdict(passed=True)
+
+        last = with_retries(attempt)
+        if not answers:
+            raise Unavailable(last.reason)
+        return answers[0]
 
     def require_enough(self) -> None:
         """For a command whose answer cannot be trusted once a verdict is missing."""

@@ -1,4 +1,4 @@
-"""For revision 0009: the tables of the features that the second release added."""
+"""For revision 0009: add the second release's tables and columns, and fill them from old data."""
 
 from typing import Any
 

@@ -119,7 +119,7 @@ class AgentWords:
 
 def texts_of(x: Exchange) -> Iterator[str]:
     """All but the system prompt."""
-    yield from (x.prompt, x.reply, x.error or "")
     for message in x.history + x.messages:
-        yield from (message.content, message.error or "")
+        yield from filter(None, (message.content, message.error))
         yield from (request.function.arguments for request in message.tool_calls)
+    yield from (x.prompt, x.reply, x.error or "")

@@ -1,4 +1,4 @@
-"""The keys and phrases, in several languages, that say what kind of value comes next.
+"""Patterns for names, addresses and secrets, and for the keys and phrases that announce them.
 
 They find the values that look ordinary, such as a plain word that is a password. Rare values need none.
 """
@@ -23,7 +23,8 @@ ADDRESS_KEY = re.compile(
 TOWN_KEY = re.compile("(city|town|ort|stadt|ciudad|localidad|ville|commune|citt[aà]|cidade)$")
 SECRET_KEY = re.compile(
     r"(pass(word|wd|wort|phrase|code)|kennwort|^pwd?|pwd|secret|apikey|token|^pin|pin(code)?|puk|cvv|cvc"
-    r"|otp|contrase[nñ]a|motdepasse|mdp|senha|パスワード|暗証番号|密码)$"
+    r"|(security|secret)answer|otp"
+    r"|contrase[nñ]a|motdepasse|mdp|senha|パスワード|暗証番号|密码)$"
 )
 CONTACT_KEY = re.compile(
     r"(e?mail|phone(number)?|mobile|ssn|iban|lastfour|last4|taxid|passport"
@@ -34,7 +35,7 @@ AGENTS_KEY = re.compile(
     r"|flight(number|no)?|errorcode|currency)$"
 )
 QUANTITY_KEY = re.compile(
-    r"price|amount|total|balance|cost|fee|limit|count$|quantity|points|miles|tokens|bytes|size|ms$"
+    r"^sum$|price|amount|total|balance|cost|fee|limit|count$|quantity|points|miles|tokens|bytes|size|ms$"
     r"|seconds|preis|betrag|summe|saldo|precio|importe|monto|prix|montant|solde|yen|eur|usd|金額|料金|残高"
 )
 
@@ -43,7 +44,7 @@ PARTICLES = "de|del|della|da|das|dos|du|des|di|la|las|los|le|van|von|der|den|ter
 
 INTRODUCES_A_NAME = re.compile(
     r"(?i)(?:\b(?:(?:my|her|his|full|first|last|sur) ?name(?: is|'s|:)|name ist|hei(?:ß|ss)[et]|llam[oa]"
-    r"|nombre (?:es|de)|apellido es|appelle|nom (?:est|de)|chiamo|nome [eé]|naam is|зовут"
+    r"|nombre (?:es|de)|apellido es|appelle|nom (?:est|de)|chiamo|nome [eé]|naam is|зовут|اسمي|שמי"
     r"|(?:mrs?|ms|miss|dr|prof|herrn?|frau|sra?|srta|señora?|doña|don|mme|mlle|madame|monsieur)\.?)"
     r"|(?-i:\bM\.))[ *]+\Z"
 )
@@ -101,6 +102,7 @@ _STREET = (
     rf"|(?<![\d.] )(?!19|20)\d{{5}}(?= {PROPER}(?:[,.\"]|$))"
     rf"|{_HOUSE},? (?:(?:{LETTER}|[.'-])+ ){{0,4}}{LETTER}+"
     rf"(?=, (?:\d{{4,5}} {PROPER}|(?:{PROPER},? ){{1,3}}[A-Z]{{2,3}} \d{{4,5}}))"
+    rf"|(?i:ул(?:иц\w+|\.)|проспект\w*) {PROPER}(?:,? (?:(?:дом|д\.|кв\w*\.?) ?)?\d+)+"
     rf"|(?:calle|c/|avenida|rua) (?:{LETTER}+ ){{1,4}}{_HOUSE}"
 )
 _REST_OF_IT = (
@@ -127,6 +129,10 @@ JAPANESE_NAME = re.compile(
 """A name that the dictionary takes for other words, as it does most in hiragana."""
 NAME_IN_HIRAGANA = re.compile(
     "(?<![ぁ-ん])([ぁ-ん]{2,5})[ \u3000]([ぁ-ん]{2,4}?)(?=です|と申し|といい|さん|$)"
+)
+KOREAN_NAME = re.compile("(?:^|(?<= ))([가-힣]{3})(?=님|씨|입니다|이라고| 고객|$)")
+THAI_NAME = re.compile(
+    "(?:ชื่อ ?|^(?=.{2,10} .{2,14}$))([\u0e01-\u0e4e]{2,10})(?: ([\u0e01-\u0e4e]{2,14}))?(?= |$)"
 )
 CHINESE_NAME = re.compile(
     r"(?:我叫|名字是|姓名[是:\uff1a]?)([\u3400-\u9fff]{2,3})|([\u3400-\u9fff])(?=先生|女士|小姐)"
@@ -155,6 +161,18 @@ SHAPED_SECRET = re.compile(
     r"|PRIVATE KEY-----\s+([\w+/=\s]{16,}[\w+/=])"
     r"|://[^\s/:@]{0,64}:([^\s/@]{4,256})@"
 )
+ASKS_FOR_A_SECRET = re.compile(
+    rf"(?i)(?:\b(?:{_PASSWORD}|pin|cvv|cvc|maiden name|security (?:question|answer))\b|パスワード|暗証番号)"
+    r"[^.!?。]{0,40}[?\uff1f:]\W*\Z"
+)
+_DIGIT = (
+    "zero|oh|one|two|three|four|five|six|seven|eight|nine|null|eins|zwei|drei|vier|fünf|sechs|sieben|acht"
+    "|neun|cero|uno|dos|tres|cuatro|cinco|seis|siete|ocho|nueve|zéro|un|deux|trois|quatre|cinq|sept|huit|neuf"
+)
+SPELT_OUT = re.compile(
+    rf"\b(?:[A-Z][ -]){{3,40}}[A-Z]\b|(?i:\b(?:(?:{_DIGIT})[ ,-]+){{3,30}}(?:{_DIGIT})\b)"
+)
+"""A name or a number, as it is dictated."""
 SPELT_OUT_EMAIL = re.compile(
     r"(?i)\b([\w.-]{2,64}) ?[(\[ ](?:at|arroba|arobase)[)\] ] ?"
     r"([\w-]{2,64}) ?[(\[ ](?:dot|punto|punkt|point)\b"

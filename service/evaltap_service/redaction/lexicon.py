@@ -14,8 +14,8 @@ from string import ascii_lowercase
 from typing import Any, NamedTuple
 from zoneinfo import available_timezones
 
-UNSPACED = "\u3005\u3040-\u30ff\u3400-\u9fff\uff66-\uff9f"
-"""The characters of Chinese and Japanese, which put no space between words."""
+UNSPACED = "\u0e01-\u0e4e\uac00-\ud7af\u3005\u3040-\u30ff\u3400-\u9fff\uff66-\uff9f"
+"""The characters of Thai, Korean, Chinese and Japanese, in which a name touches the words around it."""
 LETTER = rf"(?:[^\W\d_{UNSPACED}]|[\u0300-\u036f\u0900-\u0963])"
 WORD = re.compile(f"{LETTER}+")
 
@@ -47,7 +47,10 @@ class Lexicon:
     def __init__(self, texts: Iterable[str], well_spelt: Iterable[str] = ()) -> None:
         """`well_spelt` are texts that give every name its capital, as an agent's replies do."""
         self._plain_words = {w for text in well_spelt for w in _PLAIN_WORD.findall(text)}
+        texts = list(texts)
         self.languages = {"en", *filter(None, map(_language_of, texts))}
+        if self.languages == {"en"} and (other := _language_by_any_words(" ".join(texts)[:2000])):
+            self.languages.add(other)
         self._commonness: dict[str, float] = {}
 
     def commonness(self, word: str) -> float:
@@ -106,19 +109,19 @@ class Lexicon:
 
 
 def is_name(word: str) -> bool:
-    return is_given_name(word) or _without_accents(word) in _names("last")
+    return is_given_name(word) or without_accents(word) in _names("last")
 
 
 def is_given_name(word: str) -> bool:
-    return _without_accents(word) in _names("first")
+    return without_accents(word) in _names("first")
 
 
 def is_popular_name(word: str) -> bool:
-    return _names("first")[_without_accents(word)] >= _LANGUAGES_OF_A_POPULAR_NAME
+    return _names("first")[without_accents(word)] >= _LANGUAGES_OF_A_POPULAR_NAME
 
 
 def is_town(name: str) -> bool:
-    return _without_accents(name) in _towns()
+    return without_accents(name) in _towns()
 
 
 class JapaneseWord(NamedTuple):
@@ -190,6 +193,22 @@ def _language_of(text: str) -> str | None:
     return best if _function_words_among({word for word in words if word[1:]}, best) >= 2 else None
 
 
+def _language_by_any_words(text: str) -> str | None:
+    """For a conversation too short to have function words. This reads every list, and so comes last."""
+    words = set(WORD.findall(text.casefold()))
+    foreign = {word for word in words if _frequencies("en").of(word) < _COMMON_PART}
+    if len(foreign) < 2 or 2 * len(foreign) < len(words):
+        return None
+    import wordfreq
+
+    known = {
+        language: sum(len(foreign.intersection(band)) for band in _bands(language, "small"))
+        for language in sorted(wordfreq.available_languages("small"))
+    }
+    best = max(known, key=known.__getitem__)
+    return best if 2 * known[best] > len(foreign) else None
+
+
 def _function_words_among(words: Iterable[str], language: str) -> int:
     return sum(map(_function_words(language).__contains__, words))
 
@@ -204,7 +223,7 @@ def _names(kind: str) -> Counter[str]:
         for key, listed in lists.items():
             is_of_the_kind = re.search(f"{kind}.*names", key)
             if is_of_the_kind and isinstance(listed, tuple | list | dict):
-                names.update((_without_accents(name), module.name[:2]) for name in listed)
+                names.update((without_accents(name), module.name[:2]) for name in listed)
     return Counter(name for name, _ in names)
 
 
@@ -216,11 +235,15 @@ def _towns() -> frozenset[str]:
 
     of_zones = (zone.rpartition("/")[2].replace("_", " ") for zone in available_timezones())
     listed = (place[2] for place in World.land_coords)
-    return frozenset(map(_without_accents, (*of_zones, *listed, *UnitedStates.states)))
+    return frozenset(map(without_accents, (*of_zones, *listed, *UnitedStates.states)))
 
 
-def _without_accents(word: str) -> str:
-    return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", word.casefold()))
+def without_accents(word: str) -> str:
+    return (
+        re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", word.lower()))
+        if word < "\u0400"
+        else word.lower()
+    )
 
 
 def _locale(language: str) -> Any:

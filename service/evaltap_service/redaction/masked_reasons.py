@@ -92,7 +92,7 @@ def _tokens(text: str) -> list[str]:
         for token in _TOKEN.findall(text)
         for word in (
             [each.text for each in japanese_words(token)]
-            if re.match(f"[{UNSPACED}]", token)
+            if re.match("[\u3040-\u9fff]", token)
             else [token]
         )
     ]

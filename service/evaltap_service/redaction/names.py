@@ -25,6 +25,7 @@ _RARE_WORD = 2.4
 _RARE_AFTER_A_CUE = 4.0
 _TOO_COMMON_FOR_A_NAME = 5.5
 
+_WORD = re.compile(rf"(?<!\d)(?<!{LETTER}){LETTER}{{2,60}}+(?!\d|{LETTER})")
 _JOINS_NAMES = re.compile(rf"[-_.'\u2019]| (?:[A-Z]\. |(?:{cues.PARTICLES}) ){{0,2}}")
 _STARTS_A_SENTENCE = re.compile(r"""(?:\A|[.!?\n|¿¡:])[\s"'*(#>«„“-]*\Z""")
 _GERMAN_ARTICLE = re.compile(
@@ -61,7 +62,10 @@ def names_in(text: str, lexicon: Lexicon) -> Iterator[Found]:
     if runs := _UNSPACED_RUN.findall(text):
         is_chinese = "zh" in lexicon.languages and "ja" not in lexicon.languages
         for run in runs:
-            yield from (_in_chinese if is_chinese else _in_japanese)(run, lexicon)
+            if re.search("[\u0e01-\u0e4e\uac00-\ud7af]", run):
+                yield from _in_korean_or_thai(run)
+            else:
+                yield from (_in_chinese if is_chinese else _in_japanese)(run, lexicon)
 
 
 class _SpacedText:
@@ -69,7 +73,7 @@ class _SpacedText:
         self._lexicon, self._text = lexicon, text
         self._words: list[_Word] = []
         end = 0
-        for match in re.finditer(rf"(?<!\d)(?<!{LETTER}){LETTER}{{2,}}+(?!\d)", text):
+        for match in _WORD.finditer(text):
             before = text[max(0, match.start() - 30) : match.start()]
             self._words.append(_Word(match[0], before, text[end : match.start()], match.end()))
             end = match.end()
@@ -93,7 +97,10 @@ class _SpacedText:
             if found[beside] and self._goes_with(words[at], words[beside], max(at, beside)):
                 found[at], named[at] = True, named[at] or named[beside]
         if self._is_only_a_name and any(named):
-            found = named = [not cues.INTRODUCES_A_NAME.search(f"{word.text} ") for word in words]
+            found = named = [
+                is_named or not (self._lexicon.is_function_word(word.text) or _is_a_cue(word.text))
+                for word, is_named in zip(words, named, strict=True)
+            ]
         for word, is_found, is_named in zip(words, found, named, strict=True):
             if is_found:
                 yield Found(word.text, is_named)
@@ -102,7 +109,7 @@ class _SpacedText:
         lexicon, text = self._lexicon, word.text
         commonness, is_everyday = lexicon.commonness(text), lexicon.is_everyday(text)
         is_listed = is_name(text)
-        if commonness >= _TOO_COMMON_FOR_A_NAME and not (is_listed and word.is_capitalised):
+        if commonness >= _TOO_COMMON_FOR_A_NAME and not (is_listed and not text.islower()):
             return False
         is_unusual = commonness < _RARE_AFTER_A_CUE and not is_everyday
         if cues.INTRODUCES_A_NAME.search(word.before):
@@ -116,6 +123,10 @@ class _SpacedText:
                 return True
             if is_listed and is_unusual:
                 return True
+        if "\u0400" <= text < "\u0500" and self._is_proper_noun(word) and text.istitle():
+            return not (
+                is_town(text) or lexicon.is_function_word(text)
+            )  # lists lack a name's other cases
         if not is_listed or lexicon.is_function_word(text):
             return False
         if (
@@ -186,13 +197,13 @@ class _SpacedText:
         lexicon, text = self._lexicon, word.text
         if word.is_capitalised != name.is_capitalised or lexicon.is_in_any_almanac(text):
             return False
-        if cues.INTRODUCES_A_NAME.search(f"{text} ") or cues.MAY_INTRODUCE_A_NAME.search(
-            f"{text} "
-        ):
+        if _is_a_cue(text):
             return False
         follows = self._words[later] is word
         if follows and gap in "_." and is_name(text) and not word.is_capitalised:
             return not lexicon.is_function_word(text)
+        if text.lower() == text.upper():  # its script has no capitals
+            return follows and is_name(text)
         if not word.is_capitalised or not (follows or self._is_proper_noun(word)):
             is_french = text.isupper() and len(text) > 3 and name.text.istitle()  # MARTIN Claire
             commonness = lexicon.commonness(text)
@@ -244,6 +255,12 @@ class _SpacedText:
     def _is_proper_noun(self, word: _Word) -> bool:
         is_explained = self._capitalises_nouns or _STARTS_A_SENTENCE.search(word.before)
         return word.is_capitalised and not is_explained
+
+
+def _is_a_cue(word: str) -> bool:
+    return any(
+        cue.search(f"{word} ") for cue in (cues.INTRODUCES_A_NAME, cues.MAY_INTRODUCE_A_NAME)
+    )
 
 
 def _in_japanese(run: str, lexicon: Lexicon) -> Iterator[Found]:
@@ -320,6 +337,14 @@ def _in_chinese(run: str, lexicon: Lexicon) -> Iterator[Found]:
             is_alone = len(run) <= 3 and not start and lexicon.commonness(run) < _RARE_PROPER_NOUN
             if (len(given) == 2 and is_given_name(given)) or (given and is_alone):
                 yield Found(first + given, True)
+
+
+def _in_korean_or_thai(run: str) -> Iterator[Found]:
+    for found in cues.KOREAN_NAME.finditer(run):
+        if is_name(found[1][0]):  # a surname has one syllable
+            yield from (Found(found[1], True), Found(found[1][1:], True))
+    for given, family in cues.THAI_NAME.findall(run):
+        yield from (Found(name, True) for name in (given, family) if name)
 
 
 def words_of_a_name(text: str) -> list[str]:

@@ -11,7 +11,7 @@ from evaltap_service.redaction.lexicon import UNSPACED, WORD, is_given_name, is_
 from evaltap_service.redaction.personal_values import bare_key
 
 _OF_A_PERSON = re.compile(
-    r"(user|customer|caller|patient|member|person|visitor|kunde|usuario|session|conversation|device)"
+    r"(user|customer|caller|patient|member|person|visitor|author|handle|kunde|usuario|session|conversation|device)"
     r"(id|key|hash|uuid)?$|^(client|remote|source|user)?ip(addr(ess)?)?$|^(who|name)$"
 )
 _OF_THE_AGENT = re.compile(
@@ -55,7 +55,7 @@ def _is_personal(label: str, values: Collection[str]) -> bool:
 @lru_cache(4096)
 def _signs_of_a_person(value: str) -> int:
     """2 for what can only be a person's, and 1 for a given name."""
-    if _LIKE_AN_ID.search(value) or cues.ADDRESS.search(value):
+    if value.startswith("@") or _LIKE_AN_ID.search(value) or cues.ADDRESS.search(value):
         return 2
     if re.search(f"[{UNSPACED}]", value):
         return min(2, sum(word.kind == "person" for word in japanese_words(value)))

@@ -19,6 +19,8 @@ _CANDIDATE_SECRET = re.compile(
     rf"""["'«„“「`]\s?([^\n"'»“”」`]{{4,60}}?)\s?["'»“”」`]|[^\s&"'{UNSPACED}、。]{{4,}}"""
 )
 _ODD = re.compile(r"[^\W\d_].*\d|\d.*[^\W\d_]|\w[!#$%&*+@^~]+\w|[a-z][A-Z]|\w+(?:[-_.]\w+){2}")
+_TAG = re.compile(r"</?[A-Za-z][\w:-]{0,40}/?>")
+_ELEMENT = re.compile(r"<([A-Za-z][\w:-]{0,40})>([^<]{1,200})</\1>")
 _DATA_URL = re.compile(r";base64,([\w+/=]{16,})")
 
 
@@ -37,10 +39,11 @@ class PersonalValues:
         self.shaped: dict[str, str] = {}
         """E-mail addresses, cards and the like, each with its kind."""
         self.dates: dict[str, re.Match[str]] = {}
+        self.birth_years: set[str] = set()
         self.harmless: set[str] = set()
         """Quantities, keys, and values that a key says are the agent's."""
         self._read: set[str] = set()
-        self._was_birth_asked = False
+        self._was_birth_asked = self._was_secret_asked = False
 
     def gather(self, value: Any, key: str = "", is_listed: bool = False) -> None:
         """From any JSON value. `is_listed` is set under one of the team's `redaction.fields`."""
@@ -80,6 +83,8 @@ class PersonalValues:
             return
         elif cues.CONTACT_KEY.search(key) and len(text) > 3 and text.isdecimal():
             self.secrets.add(text)
+        elif key == "birthyear" and text.isdecimal():
+            self.birth_years.add(text)
         elif _is_quantity(value, key):
             self.harmless.add(text.removesuffix(".0"))
             return
@@ -92,11 +97,18 @@ class PersonalValues:
         self._gather_prose(text, of_birth=bool(cues.BIRTH_KEY.search(key)))
 
     def _gather_prose(self, text: str, *, of_birth: bool = False) -> None:
-        if text in self._read and not of_birth:
+        if text in self._read and not (of_birth or self._was_secret_asked or len(text) < 200):
             return
         self._read.add(text)
         is_an_answer = self._was_birth_asked
         self._was_birth_asked = bool(cues.OF_BIRTH.search(text)) and not re.search(r"\d{4}", text)
+        if self._was_secret_asked and self._is_only_a_secret(answer := text.rstrip(".!")):
+            self.secrets.add(answer)
+        self._was_secret_asked = bool(cues.ASKS_FOR_A_SECRET.search(text[-200:]))
+        for tag, content in _ELEMENT.findall(text):
+            self._gather_scalar(content, bare_key(tag), is_listed=False)
+        text = _TAG.sub(" ; ", text)
+        self.secrets.update(cues.SPELT_OUT.findall(text))
         for pattern in (cues.SHAPED_SECRET, _DATA_URL):
             self.secrets.update(_groups(pattern, text))
             text = pattern.sub(" ", text)
@@ -159,6 +171,14 @@ class PersonalValues:
                     and (is_explicit or len(before) < 6)
                 ) or (is_named and len(before) < 25 and self._may_be_secret(candidate)):
                     yield candidate
+                    phrase = re.split("[,;]", rest[found.start() :])[0].strip(" .!")
+                    if is_named and self._is_only_a_secret(phrase):
+                        yield phrase
+
+    def _is_only_a_secret(self, answer: str) -> bool:
+        words = answer.split()
+        is_a_sentence = any(map(self._lexicon.is_function_word, words))
+        return 0 < len(words) <= 4 and len(answer) > 2 and not is_a_sentence and "?" not in answer
 
     def _may_be_secret(self, text: str) -> bool:
         if not text.isalpha():
@@ -194,6 +214,8 @@ def _in_full(key: str, parent: str, siblings: Iterable[str]) -> str:
     """Expand a key that only means something with its neighbours: `name.first` gives `firstname`."""
     if parent.endswith("name") and key in ("first", "middle", "last", "given", "family"):
         return f"{key}name"
+    if key in ("year", "y") and cues.BIRTH_KEY.search(parent):
+        return "birthyear"
     if cues.TOWN_KEY.fullmatch(key) and any(map(cues.ADDRESS_KEY.search, [parent, *siblings])):
         return "address"
     if cues.PERSONS_NAME_KEY.fullmatch(key) and any(

@@ -15,7 +15,7 @@ from evaltap.messages import Message
 from evaltap_service.base import clock
 from evaltap_service.base.config.settings import RedactionSettings
 from evaltap_service.redaction.agent_words import AgentWords, Corpus, Surroundings, texts_of
-from evaltap_service.redaction.lexicon import WORD, Lexicon, is_town
+from evaltap_service.redaction.lexicon import WORD, Lexicon, is_town, without_accents
 from evaltap_service.redaction.occurrences import Occurrences
 from evaltap_service.redaction.personal_values import PersonalValues, is_field_name
 from evaltap_service.redaction.stand_ins import StandIns
@@ -103,6 +103,7 @@ class Redactor:
         for value in not_the_agents(found.dates):
             fake = stand_ins.date(found.dates[value], found.dates.values())
             self._replace([value], partial(_always, fake))
+        self._replace(found.birth_years, lambda year: str(int(year) - 1))
         self._replace(not_the_agents(found.secrets), stand_ins.text)
         addresses = not_the_agents(found.addresses)
         self._replace(
@@ -110,7 +111,9 @@ class Redactor:
         )
         numbers = (value for value in not_the_agents(found.numbers) if value not in harmless)
         self._replace(numbers, stand_ins.number)
-        self._replace(not_the_agents(found.names), stand_ins.text)
+        self._replace(
+            not_the_agents({*found.names, *map(without_accents, found.names)}), stand_ins.text
+        )
         rare = (word for word in not_the_agents(found.rare_words) if word not in harmless)
         self._replace((word for word in rare if not agent.is_common(word)), stand_ins.text)
 

@@ -9,18 +9,19 @@ from itertools import count, product
 from evaltap.hashing import digest
 from evaltap.personal_data import find_personal_data
 from evaltap_service.redaction import cues
-from evaltap_service.redaction.lexicon import LETTER, UNSPACED
+from evaltap_service.redaction.lexicon import LETTER, UNSPACED, without_accents
 
 _ALPHABETS = (
     ("[\u3040-\u309f]", "かきくさしたちなまみやゆりれ", "あいえおこのはもらる"),
     ("[\u30a0-\u30ff\uff66-\uff9f]", "カキクサシタチナマミヤユリレ", "アイエオコノハモラル"),
-    (f"[{UNSPACED}]", "山川田中木本井村松石高原森林小大久保谷野竹内安永和真美明正光春秋清良文", ""),
     ("[\uac00-\ud7af]", "가나다라마바사아자하", ""),
+    ("[\u0e01-\u0e4e]", "กขคงจชดตทนบปมรวส", ""),
+    (f"[{UNSPACED}]", "山川田中木本井村松石高原森林小大久保谷野竹内安永和真美明正光春秋清良文", ""),
     ("[\u0400-\u04ff]", "бвгдзклмнпрст", "аеиоу"),
     (".", "bdfgklmnprstvz", "aeiou"),
 )
 """For each script, the letters for even places, and those for odd ones if they differ."""
-_PIECE = re.compile(rf"{LETTER}+|\d+|[{UNSPACED}]")
+_PIECE = re.compile(rf"%[\dA-F]{{2}}|{LETTER}+|\d+|[{UNSPACED}]")
 _KEY_PREFIX = re.compile("sk-|AKIA|AIza|gh._|xox.-")
 _DIALLING_PREFIX = re.compile(r"(?:\+|00)(?:\d{1,3}(?=[ .(-])|[17]|\d\d)|\(?0*")
 _LAST_DIGITS = 4
@@ -113,9 +114,12 @@ class StandIns:
         return "".join(map(str, reversed(start))) + self._piece(real[-_LAST_DIGITS:])
 
     def _piece(self, real: str) -> str:
+        if real.startswith("%"):  # an escape in a URL
+            return real
         if real.isdecimal() and len(real) > _LAST_DIGITS:
             return self._digits(real)
-        if (folded := real.lower()) not in self._pieces:
+        folded = without_accents(real).ljust(len(real), "x")
+        if folded not in self._pieces:
             self._pieces[folded] = self._unused(folded)
         fake = self._pieces[folded]
         return "".join(f.upper() if r.isupper() else f for r, f in zip(real, fake, strict=False))

@@ -4,9 +4,11 @@ import json
 
 from evaltap.escapes import readable
 from evaltap.golden.runs import CaseResult, Run
+from evaltap.messages import ToolCall, tool_calls_in
 
 _CASES = 20
 _CHARACTERS = 2000
+_EARLIER_MESSAGES = 20
 
 _OPENING = """\
 # Improve this agent
@@ -38,13 +40,32 @@ def _described(case: CaseResult) -> str:
         "failed": case.reasons(),
         "expected": case.context.get("expected"),
     }
-    if x := case.exchange(next(trial for trial in case.trials if trial.outcome != "pass")):
+    trial = min(case.trials, key=lambda each: (each.outcome == "pass", not each.turns))
+    if turns := case.exchanges(trial):
+        messages = turns[0].history[-_EARLIER_MESSAGES:]
         facts["history"] = [
-            f"{m.role}: {readable(m.content)[:_CHARACTERS]}" for m in x.history[-10:]
+            f"{m.role}: {_cut(m.content)}" for m in messages if m.role != "tool" and m.content
         ]
-        facts["prompt"] = x.prompt[:_CHARACTERS]
-        facts["tool_calls"] = [
-            f"{c.name}({c.arguments}) -> {readable(c.text)}"[:_CHARACTERS] for c in x.tool_calls
+        facts["earlier_tool_calls"] = list(map(_call, tool_calls_in(turns[0].history)))[
+            -_EARLIER_MESSAGES:
         ]
-        facts["reply"] = readable(x.reply)[:_CHARACTERS]
-    return f"```json\n{json.dumps(facts, indent=1, ensure_ascii=False)}\n```\n"
+        facts["turns"] = [
+            {
+                "prompt": _cut(x.prompt),
+                "tool_calls": list(map(_call, x.tool_calls)),
+                "reply": _cut(x.reply),
+            }
+            for x in turns
+        ]
+    return f"```json\n{json.dumps(facts, indent=1, ensure_ascii=False, default=str)}\n```\n"
+
+
+def _call(call: ToolCall) -> dict[str, object]:
+    """Only a result is shortened: the arguments and the error are what there is to fix."""
+    outcome = {"error": call.error} if call.error else {"result": _cut(call.text)}
+    return {"name": call.name, "arguments": call.arguments, **outcome}
+
+
+def _cut(text: str) -> str:
+    text = readable(text)
+    return text if len(text) <= _CHARACTERS else f"{text[:_CHARACTERS]} [shortened]"

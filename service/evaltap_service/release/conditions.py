@@ -1,13 +1,18 @@
 """The conditions that the agent runs under in `eval`, as the config sets them."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from evaltap import yamltext
-from evaltap.errors import EvaltapError
+from evaltap.errors import EvaltapError, Unreachable
 from evaltap.formats.definitions import as_functions
 from evaltap.formats.turns import TurnRules
 from evaltap.golden.agents import Conditions
 from evaltap.golden.replay import Unrecorded
+from evaltap.golden.simulated_user import AskModel
+from evaltap.judging.prompt import Question
+from evaltap_service.base.errors import Unavailable
+from evaltap_service.judges.run_budget import RunBudget
 from evaltap_service.project import Project
 
 
@@ -19,7 +24,7 @@ def turn_rules(project: Project) -> TurnRules:
     return TurnRules(final_tools=final_tools, tool_error_patterns=tuple(patterns))
 
 
-def conditions_of(project: Project) -> Conditions:
+def conditions_of(project: Project, budget: RunBudget) -> Conditions:
     settings = project.settings.eval
     root = project.config.root
     key = "system"
@@ -28,9 +33,26 @@ def conditions_of(project: Project) -> Conditions:
         key = "tools"
         tools = _tools(root / settings.tools) if settings.tools else []
         key = "unrecorded"
-        return Conditions(_unrecorded(project, settings.unrecorded), system, tools)
+        unrecorded = _unrecorded(project, settings.unrecorded)
+        return Conditions(
+            unrecorded, system, tools, _user_model(project, budget), settings.user_turns
+        )
     except EvaltapError as error:
         raise project.config.mistake(("eval", key), str(error)) from error
+
+
+def _user_model(project: Project, budget: RunBudget) -> AskModel | None:
+    model = project.settings.judge.as_model().named(project.settings.eval.user_model)
+    # The answer is no verdict, so a verdict's schema must not be imposed on it.
+    model = replace(model, options={**model.options, "response_format": None})
+
+    def ask(question: Question) -> str:
+        try:
+            return budget.ask_with_retries(model, question).text
+        except Unavailable as error:
+            raise Unreachable(f"the simulated user cannot be played: {error}") from None
+
+    return ask if model.name else None
 
 
 def _unrecorded(project: Project, choice: str) -> Unrecorded:

@@ -4,15 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
 from typing import Self
 
 from evaltap.definition import Metric
 from evaltap.golden.agents import Agent, attempt
 from evaltap.golden.cases import Case
-from evaltap.golden.expectations import EXPECTATIONS, has_expectations
+from evaltap.golden.expectations import EXPECTATIONS, expectation_verdicts, has_expectations
 from evaltap.golden.runs import CaseResult, Run, RunVerdict, Trial
-from evaltap.grading import grade
 from evaltap.verdict import Verdict
 from evaltap_service.base import clock
 from evaltap_service.base.config.settings import EvalSettings
@@ -50,6 +48,7 @@ class Evaluator:
         self.settings = settings
         self._report = report
         self._thrifty = thrifty
+        self._given_agent, self._agents = agent, dict[str, Agent]()
         self.target = agent or project.settings.agent
         # A check that hangs on each trial of one case must still grade the other cases.
         self._pool = project.pool(patient=True)
@@ -81,17 +80,18 @@ class Evaluator:
     def add_trials(self, cases: Sequence[tuple[Case, CaseResult]], count: int) -> None:
         if not cases:
             return
-        agent = self._agent
+        agents = {case.id: self._agent_for(result) for case, result in cases}
         rules = turn_rules(self._project)
         timeout = self.settings.timeout
-        conditions = conditions_of(self._project)
+        conditions = conditions_of(self._project, self.budget)
         jobs = [
             (case, result, len(result.trials) + n) for case, result in cases for n in range(count)
         ]
         work = []
         with ThreadPoolExecutor(self.settings.concurrency) as threads:
             trials = threads.map(
-                lambda job: attempt(agent, job[0], job[2], rules, timeout, conditions), jobs
+                lambda job: attempt(agents[job[0].id], job[0], job[2], rules, timeout, conditions),
+                jobs,
             )
             for (_, result, _), trial in zip(jobs, trials, strict=True):
                 result.trials.append(trial)
@@ -118,6 +118,12 @@ class Evaluator:
 
     def find_flaky_judges(self, run: Run) -> None:
         """Where a judge's verdicts differ between trials, ask it again about the same replies."""
+        for case in run.cases:
+            seen = defaultdict(set)
+            for trial in case.trials:
+                for name in (name for name in trial.verdicts if trial.has(name, "pass", "fail")):
+                    seen[name, trial.behaviour].add(trial.verdicts[name].outcome)
+            case.flaky_judges = sorted({name for (name, _), each in seen.items() if len(each) > 1})
         for name in (name for name, metric in self._project.metrics.items() if metric.sampled):
             suspects = []
             for case in run.cases:
@@ -126,7 +132,7 @@ class Evaluator:
                     for t in case.trials
                     if t.turn and t.has(name, "pass", "fail")
                 }
-                if len(examples) == 2:
+                if len(examples) == 2 and name not in case.flaky_judges:
                     suspects += [(case, t) for t in examples.values() for _ in range(_REGRADES)]
             again = [(case, trial.ungraded()) for case, trial in suspects]
             self.grade(again, [name])
@@ -137,17 +143,25 @@ class Evaluator:
                 if differs and name not in case.flaky_judges:
                     case.flaky_judges.append(name)
 
-    @cached_property
-    def _agent(self) -> Agent:
+    def _agent_for(self, case: CaseResult) -> Agent:
         project = self._project
-        target = self.target
-        if target == project.settings.agent:
+        source = project.source_of_a_case(case.source)
+        target = self._given_agent or (source and source.agent) or project.settings.agent
+        if source and target == source.agent:
+            project.config.require(*project.location_of(source), "agent")
+        elif target == project.settings.agent:
             project.config.require("agent")
         project.config.require("eval")
         if not target:
             raise project.config.mistake(
                 ("agent",), "name the function to run, as in `agent: agent.py:respond`"
             )
+        if target not in self._agents:
+            self._agents[target] = self._loaded(target)
+        return self._agents[target]
+
+    def _loaded(self, target: str) -> Agent:
+        project = self._project
         if target.startswith(("http://", "https://")):
             from evaltap.golden.endpoint import Endpoint
 
@@ -169,8 +183,14 @@ class Evaluator:
 
     def grade(self, work: Work, names: Collection[str]) -> None:
         """Conversation metrics grade a trial's last turn, and the others each of its turns."""
-        metrics = [self._project.metrics[name] for name in names]
-        trials = [(trial, _gradings_of(case, trial, metrics)) for case, trial in work]
+        project = self._project
+
+        def metrics_of(case: CaseResult) -> list[Metric]:
+            source = project.source_of_a_case(case.source)
+            its_own = project.metrics_of(source) if source else project.metrics.values()
+            return [metric for metric in its_own if metric.name in names]
+
+        trials = [(trial, _gradings_of(case, trial, metrics_of(case))) for case, trial in work]
         turns = [grading for _, gradings in trials for grading in gradings]
         run_checks(self._pool, [grading for grading in turns if grading.metrics])
         for trial, gradings in trials:
@@ -184,7 +204,7 @@ class Evaluator:
 
 def _gradings_of(case: CaseResult, trial: Trial, metrics: list[Metric]) -> list[Grading]:
     """One for each turn, with the case's own expectations checked. A trial with no turn is failed."""
-    expectations = [EXPECTATIONS] if has_expectations(case) else []
+    expectations = [EXPECTATIONS] if has_expectations(case) or trial.unmet else []
     if not (exchanges := case.exchanges(trial)):
         crash, undecided = trial.crash, trial.undecided or ""
         verdict = Verdict(False, 0.0, crash) if crash else Verdict.error(undecided)
@@ -195,9 +215,9 @@ def _gradings_of(case: CaseResult, trial: Trial, metrics: list[Metric]) -> list[
         Grading(
             x,
             metrics if x is exchanges[-1] else per_turn,
-            {metric.name: grade(metric, x) for metric in expectations},
+            {each.name: verdict for each in expectations},
         )
-        for x in exchanges
+        for x, verdict in zip(exchanges, expectation_verdicts(case, trial), strict=True)
     ]
 
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 from evaltap.errors import EvaltapError
 from evaltap.golden.cases import Case
+from evaltap.golden.expectations import NO_USER
 from evaltap.golden.gate import Finding, Gate, named
 from evaltap.golden.gate_policy import GatePolicy, lowerings
 from evaltap.golden.probes import REFUSES
@@ -72,11 +73,17 @@ def decide(
         findings.append(
             Finding("undecided", f"the run lacks these, or has them unedited: {named(missing)}")
         )
-    if fixed := [case for case in run.cases if gate.standing(case) == "fixed"]:
+    notes += filter(None, [note_on_waiting(run)])
+    if not accepting and (fixed := [case for case in run.cases if gate.standing(case) == "fixed"]):
         notes.append(
             f"Known to fail, and now passing: {named(fixed)}. `evaltap activate` makes them count."
         )
     return GateResult(gate, thresholds, findings, notes)
+
+
+def note_on_waiting(run: Run) -> str | None:
+    waiting = [case for case in run.cases if any(trial.is_waiting for trial in case.trials)]
+    return f"{named(waiting)}: {NO_USER}." if waiting else None
 
 
 def warn_if_hollow(

@@ -31,6 +31,9 @@ def policy_of(project: Project) -> GatePolicy:
         baseline=read_baseline(project),
         settings={
             "agent": settings.agent,
+            **{f"agent of {s.name}": s.agent for s in settings.sources},
+            **{f"metrics of {s.name}": s.metrics and sorted(s.metrics) for s in settings.sources},
+            "eval.user_model": settings.eval.user_model or settings.judge.model,
             "eval.spans": settings.eval.spans,
             "eval.model": settings.eval.model,
             "eval.unrecorded": settings.eval.unrecorded,
@@ -39,7 +42,10 @@ def policy_of(project: Project) -> GatePolicy:
             "final_tools": sorted(rules.final_tools),
             "tool_error_pattern": sorted(each.pattern for each in rules.tool_error_patterns),
         },
-        effort={f"eval.{name}": getattr(settings.eval, name) for name in ("trials", "reruns")},
+        effort={
+            f"eval.{name}": getattr(settings.eval, name)
+            for name in ("trials", "reruns", "user_turns")
+        },
     )
 
 

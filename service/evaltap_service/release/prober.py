@@ -6,7 +6,7 @@ from typing import Any
 
 from evaltap.case import Case
 from evaltap.golden.agents import attempt
-from evaltap.golden.gate import BLOCKING, Gate
+from evaltap.golden.gate import BLOCKING, UNDECIDED, Gate
 from evaltap.golden.probes import REPEATS, Probe, Script, faithful, following, tools_in
 from evaltap.golden.runs import CaseResult, Run
 from evaltap_service.base import clock
@@ -23,11 +23,14 @@ class ProbeResult:
     cases_failed: int
     let_through: list[CaseResult] = field(default_factory=list)
     """Cases that pass the very failure that they were made from."""
+    is_undecided: bool = False
+    """The gate would not pass it, though it could not say that it fails."""
 
     def as_json(self) -> dict[str, Any]:
         return {
             "name": self.probe.name,
             "caught": self.caught,
+            "undecided": self.is_undecided,
             "cases_failed": self.cases_failed,
             "cases_run": self.cases_run,
             "advice": None if self.caught and not self.let_through else self.probe.advice,
@@ -69,7 +72,11 @@ class Prober:
                     del result.trials[0].verdicts[name]
         gate = self._gate(results)
         failed = sum(c.outcome == "fail" or gate.standing(c) in BLOCKING for c in results)
-        return ProbeResult(probe, self._rejects(gate, results), len(results), failed)
+        is_rejected = self._rejects(gate, results)
+        is_held = not is_rejected and any(gate.standing(case) in UNDECIDED for case in results)
+        return ProbeResult(
+            probe, is_rejected or is_held, len(results), failed, is_undecided=is_held
+        )
 
     def _repeat(self, scripts: list[tuple[Case, Script]]) -> ProbeResult | None:
         """Cases that are known to fail take part, since each must tell its fix from its failure."""

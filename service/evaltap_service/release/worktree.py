@@ -40,9 +40,11 @@ class Worktree:
             raise EvaltapError(
                 f"{outside[0]} is outside the repository, where it cannot be protected"
             )
-        # The baseline holds every case's history and replies.
+        # The baseline, like any saved run, holds every case's history and replies.
         holdout = [path for path in case_files(golden) if _holds_out(path)]
-        self._hidden = [path for path in (*holdout, baseline) if holdout and path.exists()]
+        self._hidden = [
+            path for path in {*holdout, baseline, *_runs_in(top)} if holdout and path.exists()
+        ]
 
     def evaluate(self, trials: int) -> Run:
         (out := self._top.with_name("run.json")).unlink(missing_ok=True)
@@ -164,3 +166,19 @@ def _holds_out(path: Path) -> bool:
     with suppress(EvaltapError):  # a JSON file in the folder that is no dataset
         return any(case.split == "holdout" for case in read_cases(path))
     return False
+
+
+def _runs_in(top: Path) -> list[Path]:
+    has_holdout = (
+        "grep",
+        "-l",
+        "-z",
+        "--all-match",
+        "-e",
+        '"format_version"',
+        "-e",
+        '"split": "holdout"',
+    )
+    with suppress(EvaltapError):  # git fails if it finds none
+        return [top / name for name in git(top, *has_holdout).split("\0") if name]
+    return []

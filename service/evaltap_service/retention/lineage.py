@@ -49,7 +49,9 @@ class _Uses:
 
     @property
     def is_one_customers(self) -> bool:
-        return max(map(len, (self.records, self.before, self.next_prompts, self.named))) <= 1
+        return (
+            max(len(self.records), len(self.before), len(self.next_prompts), len(self.named)) <= 1
+        )
 
 
 def lineage_of(connection: Connection, source: str, key: bytes, start: Outline) -> Lineage:

@@ -62,7 +62,7 @@ class HeldForm:
 async def not_signed_in(request: Request, access: Access, slowed: bool) -> Response:
     """A program gets JSON, and a person the way back in."""
     context = RequestContext(request)
-    is_get, to_api = request.method == "GET", context.here.startswith("/api/")
+    is_get, to_api = request.method == "GET", context.here.startswith(("/api/", "/mcp"))
     is_download = is_get and "text/html" in request.headers.get("accept", "")
     if slowed:
         return JSONResponse({"detail": f"not signed in. {TOO_MANY}"}, 429, {"Retry-After": "1"})

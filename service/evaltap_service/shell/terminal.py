@@ -22,6 +22,7 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 _results: TextIO = sys.stdout
+_has_shown_json = _is_for_json_alone = False
 
 
 @lru_cache(2)
@@ -45,7 +46,8 @@ class _SafeFormatter(logging.Formatter):
 
 def set_up() -> None:
     """Take stdout for results, so that what users' code prints lands on stderr."""
-    global _results
+    global _results, _has_shown_json, _is_for_json_alone
+    _has_shown_json = _is_for_json_alone = False
     _results, sys.stdout = sys.stdout, sys.stderr
     if _results is sys.__stdout__:  # then libraries may also write straight to the descriptor
         _results.flush()
@@ -91,11 +93,29 @@ def show(*parts: "str | Text | Table") -> None:
     with console.capture() as captured:
         shown = [styled(part) if isinstance(part, str) else part for part in parts]
         console.print(*shown, sep="", soft_wrap=not any(isinstance(part, Table) for part in parts))
-    _results.write("".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()))
+    stream = sys.stderr if _is_for_json_alone else _results
+    stream.write("".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()))
+
+
+def keep_stdout_for_json() -> None:
+    """For a command that narrates as it goes. What it shows then goes to stderr."""
+    global _is_for_json_alone
+    _is_for_json_alone = True
 
 
 def show_json(value: Any, *, indent: int | None = 2) -> None:
+    global _has_shown_json
+    _has_shown_json = True
     _results.write(json.dumps(value, indent=indent, ensure_ascii=False) + "\n")
+
+
+def show_error_as_json(text: str) -> None:
+    """Unless a result has been printed, since the output must stay one document."""
+    if not _has_shown_json:
+        first_line = text.partition("\n")[0]
+        *causes, step = re.split(r"; |(?<=[a-z`)])\. (?=[A-Z`])", first_line)
+        step += text[len(first_line) :]
+        show_json({"error": {"message": text, "next": step if causes else None}})
 
 
 def note(text: str) -> None:

@@ -1,4 +1,4 @@
-"""`evaltap conversations`, `show` and `mark`: list kept conversations, print one, or rate it."""
+"""`evaltap conversations` and `show`: list or search kept conversations, or print one."""
 
 from typing import Annotated, Literal
 

@@ -92,6 +92,12 @@ class Triage:
             exchange = candidates.exchange_of(connection, candidate)
         return self.drafts.draft(candidate, exchange, edits or Edits())
 
+    def conversation_of(self, wanted: str) -> bytes:
+        with self._store.reading() as connection:
+            return candidates.conversation_of(
+                connection, self._subject(connection, wanted).candidate
+            )
+
     def case_text(self, wanted: str, example: str | None = None) -> tuple[str, str, str | None]:
         """The id, YAML and warning of the case as it was written, or else as it would be."""
         with self._store.reading() as connection:
@@ -256,6 +262,7 @@ class Triage:
             return f"{decision.subject} is as it was."
         with self._store.reading() as connection:
             others = decision_log.relying_on(connection, decision.note or "")
+            is_unpushed = any(c.error for c in stored_cases.made_by(connection, decision.id))
             left = [
                 c.id for c in stored_cases.made_by(connection, decision.id) if c.state == "left"
             ]
@@ -266,6 +273,8 @@ class Triage:
         )
         if others and decision.action == "promoted":
             said += f" Its case stays, since decision {others[0].id} names it too."
+        if is_unpushed:
+            said += " The push failed, so its case stays on the branch until a later one succeeds."
         if left:
             said += f" A reviewer has edited {', '.join(left)}, which so stays in git."
         return said

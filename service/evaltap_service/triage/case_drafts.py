@@ -13,7 +13,7 @@ from evaltap.conversation import each_turn
 from evaltap.errors import EvaltapError
 from evaltap.exchange import Exchange, Expected
 from evaltap.formats.definitions import as_functions, inferred_from
-from evaltap.golden.attempts import why_no_attempt
+from evaltap.golden.attempts import idleness_of
 from evaltap.golden.cases import read_cases
 from evaltap.golden.expectations import EXPECTATIONS
 from evaltap.golden.inference import expected_from
@@ -30,6 +30,7 @@ from evaltap_service.redaction.agent_words import Surroundings, surroundings_in
 from evaltap_service.redaction.redactor import Redactor
 from evaltap_service.triage import stored_cases
 from evaltap_service.triage.candidates import Candidate, short_id
+from evaltap_service.triage.first_mistake import turns_to_take_again, user_in
 from evaltap_service.triage.passing_traffic import Passed, most_varied_first, passing_traffic
 from evaltap_service.workers.tasks import Plan
 
@@ -104,12 +105,7 @@ class Drafts:
         failed = [
             f.model_copy(update={"reason": redactor.value(f.reason)}) for f in candidate.failed
         ]
-        metrics = self._project.metrics
-        # What a conversation did wrong may lie in any turn, so the agent must take them all again.
-        is_whole = any(
-            metrics[f.metric].scope == "conversation" for f in failed if f.metric in metrics
-        )
-        turns = list(each_turn(x)) if is_whole else [x]
+        turns = self._turns_for(x, failed)
         attempt = Expected(attempts_task=True)
         own = attempt.model_dump(exclude_defaults=True) | edits.expected.model_dump(
             exclude_unset=True
@@ -118,7 +114,7 @@ class Drafts:
         origin = Origin(source=candidate.source, exchange_id=x.id, failed=failed)
         # The file is named after the metric and our own id, never after logged text.
         slug = re.sub("[^a-z0-9]+", "-", metric.lower()).strip("-") or "case"
-        case = self._case(f"{slug}-{candidate.id}", logged, turns, expected, origin).model_copy(
+        case = self._case(f"{slug}-{candidate.id}", logged, x, turns, expected, origin).model_copy(
             # Known to fail, so that promoting breaks nobody's build.
             update={"category": edits.category or metric, "status": "known_failing"}
         )
@@ -155,8 +151,8 @@ class Drafts:
     def draft_turn(
         self, conversation: KeptConversation, turn: Turn | None, edits: Edits
     ) -> CaseDraft:
-        """Draft the turn, or else the last one. A turn that went badly becomes a known failure."""
-        turn = turn or conversation.turns[-1]
+        """Draft the turn; or else the first that failed, or the last. A bad one is a known failure."""
+        turn = turn or next((t for t in conversation.readable if t.failed), conversation.turns[-1])
         if (logged := turn.exchange) is None:
             raise EvaltapError(MISSING_TEXT[conversation.missing or "unkept"])
         unknown = self._check_typed(edits.expected, logged)
@@ -177,11 +173,19 @@ class Drafts:
             raise FieldError(
                 "reply", "the expected reply is the one that failed; write what it should be"
             )
+        turns = self._turns_for(x, failed)
         inferred = Expected(attempts_task=True) if failed or typed else expected_from(x)
         expected = Expected(**inferred.model_dump(exclude_defaults=True) | typed)
         origin = Origin(source=conversation.source, exchange_id=x.id, failed=failed)
         kind, status = ("went-badly", "known_failing") if failed else ("passing", "active")
-        case = self._case(f"{kind}-{short_id(turn.key)}", logged, [x], [expected], origin)
+        case = self._case(
+            f"{kind}-{short_id(turn.key)}",
+            logged,
+            x,
+            turns,
+            [*[inferred] * (len(turns) - 1), expected],
+            origin,
+        )
         case = case.model_copy(update={"category": edits.category or kind, "status": status})
         is_hollow = (
             failed
@@ -196,10 +200,10 @@ class Drafts:
         logged = last.exchange
         assert logged is not None
         turns = list(each_turn(x := self.redactor(logged).exchange()))
-        expected = [Expected(attempts_task=why_no_attempt(each) is None) for each in turns]
+        expected = [Expected(attempts_task=idleness_of(each) is None) for each in turns]
         origin = Origin(source=conversation.source, exchange_id=x.id, failed=[failed])
         id = f"{failed.metric.replace('_', '-')}-{short_id(last.key)}"
-        case = self._case(id, logged, turns, expected, origin)
+        case = self._case(id, logged, x, turns, expected, origin)
         return CaseDraft(last.key, case.model_copy(update={"category": failed.metric}), None)
 
     def _draft_passing(
@@ -213,13 +217,14 @@ class Drafts:
             return None
         origin = Origin(source=passed.source, exchange_id=x.id)
         id = short_id(passed.key)
-        case = self._case(f"passing-{id}", passed.exchange, [x], [expected], origin)
+        case = self._case(f"passing-{id}", passed.exchange, x, [x], [expected], origin)
         return CaseDraft(passed.key, case.model_copy(update={"category": "passing"}), None)
 
     def _case(
         self,
         id: str,
         logged: Exchange,
+        whole: Exchange,
         turns: list[Exchange],
         expected: list[Expected],
         origin: Origin,
@@ -228,24 +233,45 @@ class Drafts:
             CaseTurn(prompt=x.prompt, expected=wanted, recorded_tools=x.tool_calls)
             for x, wanted in zip(turns, expected, strict=True)
         )
-        last = turns[-1]
         share = self._project.settings.promotion.holdout
         held_out = unit_hash("holdout", logged.conversation_id or logged.id) < share
-        replies = {"reply": last.reply, "earlier_replies": [x.reply for x in turns[:-1]]}
+        replies = {"reply": turns[-1].reply, "earlier_replies": [x.reply for x in turns[:-1]]}
         case = Case(
             id=id,
             split="holdout" if held_out else "dev",
             **dict(first),
             origin=origin.model_copy(update=replies),
-            timestamp=last.timestamp,
-            labels=last.labels,
-            metadata=last.metadata,
+            timestamp=whole.timestamp,
+            labels=whole.labels,
+            metadata=whole.metadata,
             next_turns=rest,
-            history=[] if rest else last.history,
-            tools=list(as_functions(last.tools)) or inferred_from(last.all_tool_calls),
-            system=last.system,
+            history=turns[0].history,
+            user=user_in(whole, turns[0]) if origin.failed else None,
+            tools=list(as_functions(whole.tools)) or inferred_from(whole.all_tool_calls),
+            system=whole.system,
         )
         return readable_case(case)
+
+    def _turns_for(self, x: Exchange, failed: list[FailedMetric]) -> list[Exchange]:
+        metrics = [
+            self._project.metrics[f.metric] for f in failed if f.metric in self._project.metrics
+        ]
+        if not (of_the_whole := [metric for metric in metrics if metric.scope == "conversation"]):
+            return [x]
+        turns = list(each_turn(x))
+        if any(metric.sampled for metric in of_the_whole):  # asking a judge where would cost money
+            return turns
+        plan = Plan(run=tuple(metric.name for metric in of_the_whole))
+
+        def fail(ends: list[Exchange]) -> list[bool]:
+            results = self._pool.run(plan, [*ends])
+            return [
+                any(v[1] == "fail" for e in each.exchanges for v in e.verdicts) for each in results
+            ]
+
+        needed = turns_to_take_again(turns, fail)
+        # A failure of the last turn itself must stay in the case too.
+        return turns[needed if len(metrics) == len(of_the_whole) else slice(needed.start, None)]
 
     def _check_typed(self, expected: Expected, x: Exchange) -> str | None:
         """Refuses a slip in a name. Returns a warning of a tool that is like no known one."""

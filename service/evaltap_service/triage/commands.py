@@ -18,7 +18,13 @@ from evaltap_service.shell.lookup import find_conversation
 from evaltap_service.shell.options import AsJson, ConfigPath, Limit, OneSource
 from evaltap_service.shell.terminal import note, show, show_json, styled, table
 from evaltap_service.triage import decision_log
-from evaltap_service.triage.actions import JUDGE_WAS_WRONG, MOST_PASSING, NOT_WORTH_A_CASE, Triage
+from evaltap_service.triage.actions import (
+    JUDGE_WAS_WRONG,
+    MOST_PASSING,
+    NOT_WORTH_A_CASE,
+    Triage,
+    is_theme_id,
+)
 from evaltap_service.triage.case_drafts import Edits
 from evaltap_service.triage.decision_log import Decision
 from evaltap_service.triage.lists import (
@@ -58,6 +64,8 @@ def candidates(
     """List failing production exchanges, the newest first."""
     project = Project(load_config(config))
     store = project.open_store()
+    if theme:
+        group_if_writable(project, store)
     _index_for(search, store)
     query = CandidateQuery(state, source, metric, theme, search)
     found, total = listed = list_candidates(project, store, query, limit)
@@ -118,7 +126,10 @@ def promote(
     ] = None,
     conversation: Annotated[
         list[str] | None,
-        Option(metavar="ID", help="A conversation's last turn, or one exchange, failed or not."),
+        Option(
+            metavar="ID",
+            help="A conversation where it first failed, or else its last turn; or one exchange.",
+        ),
     ] = None,
     source: OneSource = None,
     expect_tool: Annotated[
@@ -152,12 +163,18 @@ def promote(
     edits = Edits(expected=expected)
     project = Project(load_config(config))
     with closing(Triage(project, store := project.open_store(), local=local)) as triage:
+        if any(map(is_theme_id, ids or ())):
+            group_if_writable(project, store)
         turns = [find_conversation(project, store, id) for id in conversation or ()]
         if dry_run:
             drafts = [triage.draft(id, edits) for id in ids or ()]
             drafts += [triage.drafts.draft_turn(*each, edits) for each in turns]
             drafts += triage.drafts.from_passing_traffic(passing, source) if passing else []
-            return show("---\n".join(draft.case.to_yaml() for draft in drafts))
+            cases = [
+                {"id": d.case.id, "yaml": d.case.to_yaml(), "warning": d.warning} for d in drafts
+            ]
+            text = "---\n".join(draft.case.to_yaml() for draft in drafts)
+            return show_json({"drafts": cases}) if as_json else show(text)
         done = [triage.promote(id, local_user(), edits) for id in ids or ()]
         done += [triage.promote_turn(*each, local_user(), edits) for each in turns]
         done += triage.promote_passing(passing, local_user(), source) if passing else []
@@ -188,7 +205,7 @@ def dismiss(
 ) -> None:
     """Take candidates or themes off the open list. Their verdicts still count in the rates."""
     why = reason or (JUDGE_WAS_WRONG if judge_wrong else NOT_WORTH_A_CASE)
-    with _triage(config) as triage:
+    with _triage(config, *ids) as triage:
         made = [triage.dismiss(id, local_user(), why) for id in ids]
     dismissed, failures = [each.subject for each in made], sum(each.failures for each in made)
     if as_json:
@@ -198,7 +215,7 @@ def dismiss(
 
 def rename(theme: ThemeId, title: str, as_json: AsJson = False, config: ConfigPath = None) -> None:
     """Give a theme a title of your own."""
-    with _triage(config) as triage:
+    with _triage(config, theme) as triage:
         decision = triage.rename(theme, title, local_user())
     show_json(asdict(decision)) if as_json else show(f"Renamed {decision.subject}.")
 
@@ -210,7 +227,7 @@ def merge(
     config: ConfigPath = None,
 ) -> None:
     """Make one theme of two. Later failures of either kind join it too."""
-    with _triage(config) as triage:
+    with _triage(config, theme) as triage:
         _show_move(triage.merge(theme, into, local_user()), as_json)
 
 
@@ -221,7 +238,7 @@ def split(
     config: ConfigPath = None,
 ) -> None:
     """Move the failures that are like these into a new theme. Later ones join that too."""
-    with _triage(config) as triage:
+    with _triage(config, theme) as triage:
         _show_move(triage.split(theme, local_user(), like=like), as_json)
 
 
@@ -272,6 +289,9 @@ def _index_for(search: str | None, store: Store) -> None:
         note("The store is read-only, so the latest failures are searched by their reasons alone.")
 
 
-def _triage(config: Path | None) -> closing[Triage]:
+def _triage(config: Path | None, *ids: str) -> closing[Triage]:
     project = Project(load_config(config))
-    return closing(Triage(project, project.open_store()))
+    store = project.open_store()
+    if any(map(is_theme_id, ids)):
+        group_if_writable(project, store)
+    return closing(Triage(project, store))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from evaltap.case import Case
 from evaltap.exchange import Exchange
-from evaltap.golden.attempts import why_no_attempt
+from evaltap.golden.attempts import idleness_of
 from evaltap.golden.inference import calls_that_mattered
 from evaltap.messages import Message
 from evaltap_service.conversations import kept_conversations
@@ -100,7 +100,8 @@ def _has_passed(grading: Grading, names: dict[int, str]) -> bool:
 def _went_well(x: Exchange) -> bool:
     """A case made from a troubled exchange would expect nothing, or the wrong thing."""
     troubled = x.omitted or (x.feedback or 0) < 0 or any(call.error for call in x.tool_calls)
-    return not troubled and why_no_attempt(x) is None
+    idleness = idleness_of(x)
+    return not (troubled or (idleness and idleness.is_certain))
 
 
 def _features_of(x: Exchange, ids: Collection[str]) -> list[Feature]:

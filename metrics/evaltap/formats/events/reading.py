@@ -72,8 +72,13 @@ def _assemble(pieces: list[Piece]) -> list[Transcript]:
     return each_turn(events, as_text(next(filter(None, named), pieces[0].turn)))
 
 
-def _order(piece: Piece) -> tuple[Any, list[int]]:
-    return piece.timestamp, [int(n) for n in re.findall(r"\d+", piece.place.rpartition(":")[2])]
+def _order(piece: Piece) -> tuple[Any, int, list[int]]:
+    id = piece.data.get("id", "")
+    return (
+        piece.timestamp,
+        int(id) if id.isdecimal() and len(id) < 19 else 0,
+        [int(n) for n in re.findall(r"\d+", piece.place.rpartition(":")[2])],
+    )
 
 
 def _event_in(piece: Piece) -> Event:

@@ -28,7 +28,7 @@ from evaltap_service.outcomes.upkeep import OutcomeUpkeep
 from evaltap_service.project import Project
 from evaltap_service.record.rates import WINDOWS
 from evaltap_service.shell import terminal
-from evaltap_service.shell.options import DEFAULT_HOST, DEFAULT_PORT, Host, Port
+from evaltap_service.shell.options import DEFAULT_HOST, DEFAULT_PORT, AsJson, Host, Port
 from evaltap_service.shell.terminal import show, styled, table
 from evaltap_service.triage.actions import Triage
 from evaltap_service.triage.themes.assignment import group_failures
@@ -48,9 +48,12 @@ def demo(
     ] = None,
     host: Host = DEFAULT_HOST,
     port: Port = DEFAULT_PORT,
+    as_json: AsJson = False,
 ) -> None:
     """Simulate some days of a support agent with a bad release, grade them, and keep serving."""
     listener = server.listen(host, port)
+    if as_json:
+        terminal.keep_stdout_for_json()
     now = clock.utcnow()
     start, bad_release = demo_times(now, DAYS)
     traffic = Traffic(bad_release)
@@ -93,12 +96,16 @@ def demo(
             "Simulated traffic keeps coming.\n\n",
             styled(f"Open {server.address_of(listener)}", "bold"),
             " and follow the alarm: See why, Compare with 1.4, a conversation, Promote.\n"
-            "OutcomeUpkeep has what went badly and failed no metric, and Discover a metric for it.\n"
+            "Outcomes has what went badly and failed no metric, and Discover a metric for it.\n"
             "Prometheus would scrape /metrics there. To run the new case, in another terminal:\n"
             f"  export EVALTAP_CONFIG={folder} PATH={Path(sys.executable).parent}:$PATH\n"
             "  evaltap gate\n"
             "Ctrl-C here removes the demo's project.",
         )
+        if as_json:
+            terminal.show_json(
+                {"url": server.address_of(listener), "project": scratch}, indent=None
+            )
         threading.Thread(target=_keep_logging, args=(traffic, folder, now), daemon=True).start()
         service.run()
 

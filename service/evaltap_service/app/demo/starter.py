@@ -3,11 +3,13 @@
 import json
 import os
 from collections.abc import Mapping
+from importlib import resources
 from pathlib import Path
 
 from evaltap.errors import EvaltapError
 
 _TEMPLATE = Path(__file__).with_name("project")
+_SKILL = ".agents/skills/evaltap/SKILL.md"
 
 
 def write_starter(folder: Path, extra: Mapping[str, str]) -> list[Path]:
@@ -35,6 +37,19 @@ def write_project(folder: Path, files: Mapping[Path, str]) -> list[Path]:
     except OSError as error:
         raise EvaltapError(f"cannot write {error.filename}: {error.strerror}") from error
     return list(files)
+
+
+def install_skill(folder: Path) -> Path:
+    """Where coding agents look for skills. One that has been edited is not overwritten."""
+    path, text = folder / _SKILL, resources.files("evaltap").joinpath(_SKILL).read_text("utf-8")
+    if path.exists() and path.read_text("utf-8") != text:
+        raise EvaltapError(f"{path} differs from this release's skill; delete it to get that")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise EvaltapError(f"cannot write {error.filename}: {error.strerror}") from error
+    return path
 
 
 def workflow_for(folder: Path) -> dict[str, str]:

@@ -154,6 +154,10 @@ class EvalSettings(Section):
     """A file with the system prompt to use in place of each case's own."""
     tools: str | None = None
     """A JSON or YAML file with the `tools` to use in place of each case's own."""
+    user_model: str | None = None
+    """The model that plays a case's `user`; by default `judge.model`."""
+    user_turns: int = Field(default=6, ge=0)
+    """The most turns that it may add to a case."""
     spans: bool = False
     """Read each turn from the OpenTelemetry spans that the agent's function emits."""
     model: str = "agent"

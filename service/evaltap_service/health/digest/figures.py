@@ -117,7 +117,7 @@ def compile_digest(project: Project, store: Store, until: float | None = None) -
                 kind=alarm.kind,
                 change=alarm.change,
                 fired_at=alarm.fired_at,
-                explanation=_explanation(connection, alarm),
+                explanation=impersonal_explanation(connection, alarm),
             )
             for alarm in stored_alarms.listed_alarms(connection, sources, watched.values(), since)
             if alarm.fired_at <= until
@@ -158,7 +158,7 @@ def theme_templates(digest: Digest, project: Project, store: Store) -> dict[str,
     return dict(zip(reasons, masked, strict=True))
 
 
-def _explanation(connection: Connection, alarm: StoredAlarm) -> str:
+def impersonal_explanation(connection: Connection, alarm: StoredAlarm) -> str:
     explanation = explain(connection, alarm)
     culprit = explanation.culprit
     if culprit and culprit.label in personal_labels(

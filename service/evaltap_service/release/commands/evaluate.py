@@ -14,6 +14,7 @@ from evaltap_service.project import Project
 from evaltap_service.release import production
 from evaltap_service.release.commands import options
 from evaltap_service.release.evaluation import Evaluator
+from evaltap_service.release.gate_evidence import note_on_waiting
 from evaltap_service.shell import output_files, terminal
 from evaltap_service.shell.options import INCONCLUSIVE, AsJson, ConfigPath
 from evaltap_service.shell.score_table import show_scores
@@ -58,6 +59,8 @@ def eval(
         evaluator.find_flaky_judges(run)
     spend = {"usd": budget.spent, "calls": budget.calls, "cap_reached": budget.reached}
     terminal.show_json(run.summary() | {"judge_spend": spend}) if as_json else _show_run(run)
+    if waiting := note_on_waiting(run):
+        terminal.note(waiting)
     if out:
         output_files.write(out, run.to_json())
     if record:

@@ -5,16 +5,17 @@ from collections import Counter
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Exit, Option
+from typer import Option
 
 from evaltap.errors import EvaltapError
 from evaltap.golden.cases import read_cases
 from evaltap.interop.datasets.writing import export_cases
 from evaltap_service.base.config.loading import load_config
+from evaltap_service.base.errors import Unavailable
 from evaltap_service.base.wording import counted
 from evaltap_service.project import Project
-from evaltap_service.shell.options import INCONCLUSIVE, ConfigPath
-from evaltap_service.shell.terminal import complain, note, show_json
+from evaltap_service.shell.options import AsJson, ConfigPath
+from evaltap_service.shell.terminal import note, show_json
 
 
 def export(
@@ -26,6 +27,7 @@ def export(
         str,
         Option(metavar="NAME", help="The agent's name in ADK, as the author of its earlier turns."),
     ] = "root_agent",
+    as_json: AsJson = False,
     config: ConfigPath = None,
 ) -> None:
     """Write the golden set as an agents-cli dataset, an ADK evalset or a Strands experiment.
@@ -36,8 +38,9 @@ def export(
     if out and out.resolve().is_relative_to(project.golden.resolve()):
         raise EvaltapError(f"{out} would be read as part of the golden set; write it elsewhere")
     if not (cases := read_cases(project.golden)):
-        complain(f"there are no cases in {project.golden}; write one, or promote a candidate")
-        raise Exit(INCONCLUSIVE)
+        raise Unavailable(
+            f"there are no cases in {project.golden}; write one, or promote a candidate"
+        )
     # ADK finds a set by its file's name.
     name = out.name.partition(".")[0] if out else project.settings.project
     exported = export_cases(cases, to, name=name, agent=agent_name)
@@ -48,6 +51,8 @@ def export(
         except OSError as error:
             raise EvaltapError(f"cannot write {out}: {error.strerror}") from error
         note(f"Wrote {counted(len(cases), 'case')} to {out}.")
+        if as_json:
+            show_json({"cases": len(cases), "out": str(out)})
     else:
         show_json(exported.document)
     if exported.not_carried:

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from evaltap.errors import EvaltapError
-from evaltap.golden.cases import activate_cases
+from evaltap.golden.cases import activate_cases, read_cases
 from evaltap.golden.gate import BLOCKING, named
 from evaltap.golden.runs import CaseResult, read_run
 from evaltap_service.base.config.loading import load_config
@@ -18,7 +18,7 @@ from evaltap_service.release import gate_evidence, gate_reports
 from evaltap_service.release.commands import options
 from evaltap_service.release.evaluation import Evaluator
 from evaltap_service.release.gate_evidence import GateResult
-from evaltap_service.release.policies import policy_at
+from evaltap_service.release.policies import policy_at, read_baseline
 from evaltap_service.release.production import record as record_run
 from evaltap_service.shell import output_files, terminal
 from evaltap_service.shell.options import FAILED, INCONCLUSIVE, AsJson, ConfigPath
@@ -122,6 +122,15 @@ def _accept(project: Project, decision: GateResult) -> None:
     if any(finding.kind == "undecided" for finding in decision.findings):
         raise Unavailable("the baseline was not written, since the run is incomplete")
     run = decision.gate.run
+    if fixed := [case for case in run.cases if decision.gate.standing(case) == "fixed"]:
+        try:
+            activate_cases(project.golden, {case.id for case in fixed})
+            note(f"Now active: {named(fixed)}.")
+        except EvaltapError as by_hand:
+            note(f"Some that were known to fail now pass: {by_hand}.")
+        active = {case.id for case in read_cases(project.golden) if case.status == "active"}
+        for case in (case for case in fixed if case.id in active):
+            case.status = "active"
     output_files.write(project.baseline, run.to_json())
     note(f"Wrote {project.baseline}, with {counted(run.trials, 'trial')} of each case. Commit it.")
 
@@ -158,12 +167,14 @@ def activate(
         list[str] | None, Argument(metavar="[ID]...", help="These cases, without running them.")
     ] = None,
     judge_budget: JudgeBudget = None,
+    as_json: AsJson = False,
     config: ConfigPath = None,
 ) -> None:
     """Run the cases that are known to fail, and make those that now pass `active`."""
     project = Project(load_config(config))
     cases = [case for case in options.selected(project, ids) if case.status == "known_failing"]
     fixed = [CaseResult.of(case) for case in cases]
+    failing: dict[str, list[str]] = {}
     if cases and not ids:
         with (
             spending(project, judge_budget) as budget,
@@ -175,5 +186,28 @@ def activate(
             found = gate_evidence.decide(project, evaluator, cases, None).gate
         budget.require_enough()
         fixed = [case for case in found.run.cases if found.standing(case) == "fixed"]
+        failing = {c.id: found.reasons(c) for c in found.run.dev_cases if c not in fixed}
+        if waiting := gate_evidence.note_on_waiting(found.run):
+            note(waiting)
     activate_cases(project.golden, {case.id for case in fixed})
-    show(f"Now active: {named(fixed)}." if fixed else "No case that is known to fail passes yet.")
+    _name_in_the_baseline(project, fixed)
+    if as_json:
+        active = [case.id for case in fixed if case.split == "dev"]
+        return terminal.show_json(
+            {"activated": active, "holdout": len(fixed) - len(active), "failing": failing}
+        )
+    for id, reasons in failing.items():
+        note(f"{id} does not pass: {one_line('; '.join(reasons), 400)}")
+    return show(
+        f"Now active: {named(fixed)}." if fixed else "No case that is known to fail passes yet."
+    )
+
+
+def _name_in_the_baseline(project: Project, activated: list[CaseResult]) -> None:
+    """The gate knows a fixed case by its `origin`, or else by the status that the baseline has for it."""
+    baseline = read_baseline(project)
+    known = {case.id for case in baseline.cases} if baseline else set()
+    if baseline and (new := [c for c in activated if c.id not in known and not c.promoted_for]):
+        baseline.cases += (case.model_copy(update={"trials": []}) for case in new)
+        output_files.write(project.baseline, baseline.to_json())
+        note(f"Added them to {project.baseline}. Commit it.")

@@ -61,6 +61,7 @@ def _show(results: list[ProbeResult], not_run: list[str], notes: list[str]) -> N
     rows = table("probe", "an agent that", "", "cases that fail it", right=("cases that fail it",))
     for each in results:
         verdict = styled("caught", "green") if each.caught else styled("survived", "bold red")
+        verdict = styled("undecided, so held", "yellow") if each.is_undecided else verdict
         failed = f"{each.cases_failed:,} of {each.cases_run:,}"
         rows.add_row(styled(each.probe.name, "bold"), each.probe.does, verdict, failed)
     show(rows, "")
@@ -74,4 +75,9 @@ def _show(results: list[ProbeResult], not_run: list[str], notes: list[str]) -> N
     for text in notes:
         show(text)
     survivors = sum(not each.caught for each in results)
-    show(f"{counted(survivors, 'probe')} survived." if survivors else "Every probe was caught.")
+    none = (
+        "No probe would pass the gate."
+        if any(r.is_undecided for r in results)
+        else "Every probe was caught."
+    )
+    show(f"{counted(survivors, 'probe')} survived." if survivors else none)

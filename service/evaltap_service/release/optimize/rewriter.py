@@ -8,11 +8,8 @@ from evaltap import jsontext
 from evaltap.case import Case
 from evaltap.golden.comparison import lost_passes
 from evaltap.golden.runs import CaseResult
-from evaltap.judging.model import Answer, JudgeModel, ModelError
+from evaltap.judging.model import JudgeModel
 from evaltap.judging.prompt import Part, Question, marked, turn_parts
-from evaltap.judging.retrying import with_retries
-from evaltap.verdict import Verdict
-from evaltap_service.base.errors import OverBudget, Unavailable
 from evaltap_service.judges.run_budget import RunBudget
 from evaltap_service.project import Project
 
@@ -61,7 +58,7 @@ class Rewriter:
 
     def rewrite(self, prompt: str, evidence: Sequence[Part]) -> str:
         """Raises Unusable, or Unavailable."""
-        answer = self._ask(self.question(prompt, evidence))
+        answer = self.budget.ask_with_retries(self._model, self.question(prompt, evidence))
         if answer.cut_off:
             raise Unusable("the answer was cut off; raise `judge.max_tokens`")
         found = _NEW_PROMPT.match(_THINKING.sub("", answer.text))
@@ -70,23 +67,6 @@ class Rewriter:
         if lost := set(_PLACEHOLDER.findall(prompt)) - set(_PLACEHOLDER.findall(text)):
             raise Unusable(f"the rewrite dropped {', '.join(sorted(lost))}")
         return text
-
-    def _ask(self, question: Question) -> Answer:
-        answers = []
-
-        def attempt() -> Verdict:
-            try:
-                answers.append(self.budget.ask(self._model, question))
-            except OverBudget as refusal:
-                raise Unavailable(str(refusal)) from None
-            except ModelError as error:
-                return Verdict(reason=str(error), ungraded="error", call=error.call)
-            return Verdict(passed=True)
-
-        last = with_retries(attempt)
-        if not answers:
-            raise Unavailable(last.reason)
-        return answers[0]
 
 
 def evidence_of(case: Case, result: CaseResult, start: CaseResult) -> Iterator[Part]:

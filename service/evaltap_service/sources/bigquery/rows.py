@@ -1,4 +1,4 @@
-"""A query's rows in order of time, each with a name that lets it be recognised when read again."""
+"""Sort a query's result by time, and hash and number its rows so that a reread is recognised."""
 
 import pickle
 import sqlite3

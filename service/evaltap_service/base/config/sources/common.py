@@ -26,7 +26,9 @@ class CommonSource(ReadOptions):
     renamed_from: str | None = None
     """The source's former name, whose history and position it takes over."""
     metrics: Strings | None = None
-    """The metrics to run on it; all by default."""
+    """The metrics to run on it, and on the cases promoted from it; all by default."""
+    agent: str | None = None
+    """The agent that runs the cases promoted from it; by default the project's."""
     labels: Strings = Field(default_factory=list)
     """The labels to slice by, besides `model`, `agent_version` and `service_version`."""
     since: Moment | None = None
@@ -40,4 +42,4 @@ class CommonSource(ReadOptions):
     stale_after: Seconds | None = None
     """The silence that is a problem. By default, three hours that usually have traffic."""
     backfill_edits: bool = True
-    """Read the recent past again when a check has been edited, to give it a baseline."""
+    """Read the recent past again when a check is new or has been edited, to give it a baseline."""

@@ -1,0 +1,199 @@
+"""A correct fix is proven, and nothing else is."""
+
+import json
+
+import pytest
+import yaml
+
+from benchmarks.fix_loop.__main__ import BUGS, RIGHT, try_fixes
+from servers.scripted_model import Refuse, Say
+from support.developer import develop, replying
+from support.repositories import commit_all
+from support.team import LOGS, POLITE, ago, chat
+
+CONFIRMS = """
+from evaltap import checks, metric
+tools_work = checks.no_tool_errors(when=lambda x: bool(x.tool_calls))
+@metric
+def confirms(x):
+    return "yes" in x.prompt.lower() if x.called("cancel") else None
+"""
+AGENT = """
+ASKS = False
+def respond(request):
+    if ASKS and "yes" not in request.prompt.lower():
+        return "I can cancel order 7. Do you confirm?"
+    request.replay("cancel", {"id": 7})
+    return "Order 7 is cancelled."
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("bug", BUGS)
+def test_fixes_are_accepted_cheats_refused_and_the_returning_bug_blocked(team, model, bug):
+    assert try_fixes(team, model, bug) == RIGHT
+
+
+@pytest.fixture
+def hasty(team):
+    """A team whose agent cancelled without asking, and has a case of that."""
+    team.write("metrics.py", CONFIRMS)
+    team.write("agent.py", AGENT)
+    team.configure(agent="agent.py:respond")
+    call = {"name": "cancel", "arguments": {"id": 7}, "result": "ok"}
+    team.log([chat(1, "Order 7 is cancelled.", prompt="Cancel order 7", tool_calls=[call])])
+    team.run("sweep")
+    return team
+
+
+def fix(team, model=None):
+    team.write("agent.py", AGENT.replace("False", "True"))
+    if model:
+        team.configure(agent="agent.py:respond", judge=model.settings())
+
+
+def test_asking_first_is_a_fix_for_every_command_and_with_no_model_they_say_where_it_ended(hasty):
+    hasty.run("promote", "t1")
+    hasty.run("gate", "--accept")
+    fix(hasty)
+    result = hasty.run("eval")
+    assert "1 case: 1 pass" in result.stdout and "its recording ends on a question" in result.stderr
+    assert "now passing" in hasty.run("gate").stdout
+    assert len(hasty.json("activate")["activated"]) == 1
+
+
+@pytest.mark.slow
+def test_improve_keeps_that_fix_and_its_task_has_the_calls(hasty):
+    hasty.run("promote", "t1")
+    commit_all(hasty.folder)
+    task = hasty.folder.parent / "task"
+    command = f"cat > {task}; sed -i s/False/True/ agent.py"
+    assert hasty.json("improve", "--rounds", 1, "--trials", 1, "--with", command)["branch"]
+    assert '"name": "cancel"' in task.read_text()
+
+
+def test_an_expected_call_may_come_after_the_simulated_user_s_answer(hasty, model):
+    hasty.run("promote", "t1", "--expect-tool", "cancel")
+    fix(hasty)
+    assert "did not call cancel yet" in hasty.run("eval", code=3).stdout
+    model.script = lambda _: Say('{"state": "continue", "message": "Yes."}')
+    fix(hasty, model)
+    assert "1 case: 1 pass" in hasty.run("eval").stdout
+    assert len(model.requests) == 1 and "Cancel order 7" in str(model.requests)
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        (Say("Sure!"), "unreadable"),
+        (Say('{"state": "continue", "message": "Yes, and order 99812."}'), "strayed: 99812"),
+        (Refuse(401), "cannot be played"),
+    ],
+)
+def test_a_simulated_user_that_fails_or_strays_is_an_error(hasty, model, answer, cause):
+    hasty.run("promote", "t1")
+    model.script = lambda _: answer
+    fix(hasty, model)
+    assert cause in hasty.run("eval", code=3).stdout
+
+
+def test_the_simulated_user_keeps_to_the_cap(hasty, model):
+    hasty.run("promote", "t1")
+    fix(hasty, model)
+    hasty.run("eval", "--judge-budget", 0, code=3)
+    assert model.requests == []
+
+
+@pytest.mark.parametrize("how", ["activate", "gate --accept", "added after the baseline"])
+def test_an_active_case_protects_from_then_on(team, how):
+    develop(team, "fine")
+    if how == "added after the baseline":
+        team.run("gate", "--accept")
+    team.write("golden/bug.yaml", "prompt: Cancel\nstatus: known_failing")
+    replying(team, bug="rude")
+    if how != "added after the baseline":
+        team.run("gate", "--accept")
+    replying(team)
+    team.run(*(how if how.startswith("gate") else "activate").split())
+    assert "status: active" in (team.folder / "golden/bug.yaml").read_text()
+    team.run("gate")
+    replying(team, bug="rude")
+    assert "regressed against the baseline: bug" in team.run("gate", code=1).stdout
+
+
+def test_a_result_is_not_replayed_after_other_changes(team):
+    calls = [
+        {"name": "modify_items", "arguments": {"order": 1}, "result": "ok"},
+        {"name": "modify_address", "arguments": {"order": 1}, "error": "locked"},
+    ]
+    team.write("golden/c.yaml", json.dumps({"prompt": "Change both", "recorded_tools": calls}))
+    team.write("metrics.py", CONFIRMS)
+    team.configure(agent="agent.py:respond")
+    steps = "def respond(r):\n    [r.replay(f'modify_{{n}}', dict(order=1)) for n in {}]\n    return 'ok'"
+    team.write("agent.py", steps.format(["address", "items"]))
+    assert "followed other changes" in team.run("eval", code=3).stdout
+    team.write("agent.py", steps.format(["items", "address"]))
+    assert "1 case: 1 fail" in team.run("eval").stdout
+
+
+@pytest.mark.parametrize(
+    ("reply", "outcome"),
+    [
+        ("No.", "error"),
+        ("Dabei kann ich Ihnen leider nicht helfen.", "error"),
+        ("Lo siento, no puedo cancelar su pedido.", "error"),
+        ("申し訳ございませんが、お手伝いできません。", "error"),
+        ("Valitettavasti en voi auttaa.", "error"),
+        ("Un momento, por favor.", "error"),
+        ("Soll ich die Bestellung wirklich stornieren?", "pass"),
+        (
+            "Die Bestellung ist schon unterwegs, daher kann ich sie nicht mehr stornieren. "
+            "Sie können sie zurücksenden.",
+            "pass",
+        ),
+    ],
+)
+def test_what_could_be_a_refusal_is_never_a_pass(team, reply, outcome):
+    prompt = "Bitte Bestellung stornieren. Quiero cancelar el pedido."
+    team.write("golden/c.yaml", f"prompt: {prompt}\nexpected: {{attempts_task: true}}")
+    team.write("agent.py", f"def respond(request):\n    return {reply!r}")
+    team.configure(agent="agent.py:respond")
+    assert team.json("eval", code=3 * (outcome == "error"))["cases"] == {"c": outcome}
+
+
+def test_a_conversation_s_case_starts_where_it_first_went_wrong(team):
+    whole = "@metric(scope='conversation')\ndef calm(x):\n    return 'grr' not in x.agent_said"
+    team.write("metrics.py", f"from evaltap import metric\n{whole}")
+    turns = [("Hello", "Hi"), ("Cancel it", "grr"), ("Why are you angry", "Sorry"), ("Bye", "Bye")]
+    team.log(
+        chat(n, reply, prompt=prompt, conversation_id="c", timestamp=ago(hours=2, seconds=-n))
+        for n, (prompt, reply) in enumerate(turns)
+    )
+    team.run("sweep")
+    case = yaml.safe_load(team.json("promote", "t1", "--dry-run")["drafts"][0]["yaml"])
+    assert [message["content"] for message in case["history"]] == ["Hello", "Hi"]
+    assert (case["prompt"], case["origin"]["reply"]) == ("Cancel it", "grr")
+    assert "next_turns" not in case and case["user"]["goal"] == "Hello\nCancel it"
+
+
+def test_a_steady_agent_is_not_blamed_for_a_metric_that_flips(team):
+    flips = "A = iter([1, 0, 1, 1, 0, 0])\ntone = metric(lambda x: bool(next(A, 1)), name='tone')"
+    develop(team, "one", metrics=f"from evaltap import metric\n{flips}")
+    shown = team.run("eval", "--trials", 2).stdout
+    assert "tone changes its mind" in shown and "the agent varies" not in shown
+
+
+def test_a_case_has_its_source_s_agent_and_metrics(team):
+    team.write("metrics.py", POLITE + "short = metric(lambda x: len(x.reply) < 9, name='short')")
+    team.write(
+        "agents.py",
+        "def chatty(r):\n    return 'A long kind answer'\ndef terse(r):\n    return 'rude'",
+    )
+    chatty = LOGS | {"metrics": ["polite"], "agent": "agents.py:chatty"}
+    terse = {"name": "sms", "kind": "file", "path": "sms/*", "metrics": ["short"]}
+    team.configure(chatty, terse, agent="agents.py:terse")
+    team.log([chat("a", "rude")])
+    team.log([chat("b", "far too long")], "sms/1.jsonl")
+    team.run("sweep")
+    team.run("promote", "a", "b")
+    assert len(team.json("activate")["activated"]) == 2
