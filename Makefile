@@ -43,8 +43,9 @@ $(BIN)/pip:
 
 .venv/.runtime: requirements.txt
 .venv/.dev: requirements-dev.txt
+# The files list every package. With --no-deps, an older pip does not look for extras that they leave unnamed.
 .venv/.runtime .venv/.dev: | $(BIN)/pip
 	@echo "Installing into .venv; this takes a minute or two, once."
-	$(BIN)/pip install -q --require-hashes -r $^
+	$(BIN)/pip install -q --require-hashes --no-deps -r $^
 	$(BIN)/pip install -q --no-deps -e .
 	@touch $@

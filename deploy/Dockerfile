@@ -5,7 +5,7 @@ FROM ${BASE} AS build
 WORKDIR /src
 RUN python -m venv /opt/evaltap
 COPY requirements.txt ./
-RUN /opt/evaltap/bin/pip install --no-cache-dir --require-hashes -r requirements.txt
+RUN /opt/evaltap/bin/pip install --no-cache-dir --require-hashes --no-deps -r requirements.txt
 COPY pyproject.toml README.md ./
 COPY metrics metrics
 COPY service service
