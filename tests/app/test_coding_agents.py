@@ -20,10 +20,7 @@ from support.repositories import commit_all, git
 from support.team import POLITE, chat
 
 TOKEN = "a-long-enough-token"
-RIGHT, BUGGY = (
-    'if "cancel" in asked and offered:',
-    'if "cancel" in asked and (offered or request.labels):',
-)
+BUGGY, RIGHT = "(offered or names_the_account)", "offered"
 
 
 @pytest.mark.slow
@@ -32,7 +29,6 @@ def test_the_skill_s_commands_take_the_example_from_its_failures_to_a_branch_tha
     skill = (team.folder / ".agents/skills/evaltap/SKILL.md").read_text()
     about = yaml.safe_load(skill.split("---")[1])
     assert about["name"] == "evaltap" and 0 < len(about["description"]) <= 1024
-    edit(team, "agent.py", RIGHT, BUGGY)
     commit_all(team.folder)
     theme = None
     for block in re.findall(r"```sh\n(.*?)```", skill, re.DOTALL):

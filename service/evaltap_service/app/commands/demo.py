@@ -99,7 +99,7 @@ def demo(
             "Outcomes has what went badly and failed no metric, and Discover a metric for it.\n"
             "Prometheus would scrape /metrics there. To run the new case, in another terminal:\n"
             f"  export EVALTAP_CONFIG={folder} PATH={Path(sys.executable).parent}:$PATH\n"
-            "  evaltap gate\n"
+            "  evaltap eval\n"
             "Ctrl-C here removes the demo's project.",
         )
         if as_json:

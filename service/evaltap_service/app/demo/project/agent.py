@@ -1,4 +1,7 @@
-"""A stand-in for your agent: a few rules where yours has a model. `evaltap eval` runs it."""
+"""A stand-in for your agent: a few rules where yours has a model. `evaltap eval` runs it.
+
+It has the faults that its simulated log shows, for you to find and mend.
+"""
 
 from evaltap import Request
 
@@ -7,7 +10,8 @@ def respond(request: Request) -> str:
     """Return the reply, or this turn's messages. Calls to `replay` count as tool calls."""
     asked = request.prompt.lower()
     offered = any("% off" in message.content for message in request.history)
-    if "cancel" in asked and offered:
+    names_the_account = "@" in asked
+    if "cancel" in asked and (offered or names_the_account):
         request.replay("cancel_plan", {}, default={"cancelled": True})
         return "Your plan is cancelled. You can use it until the end of the month."
     if "cancel" in asked:
