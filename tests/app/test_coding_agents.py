@@ -42,7 +42,9 @@ def test_the_skill_s_commands_take_the_example_from_its_failures_to_a_branch_tha
             )
             if arguments[0] == "themes":
                 listed = json.loads(shown)["themes"]
-                theme = next(t["id"] for t in listed if t["metric"] == "retention_offered")
+                its = next(t for t in listed if t["metric"] == "retention_offered")
+                theme = its["id"]
+                assert "cancelled with no offer" in team.run("show", its["example"]).stdout
     changed = git(team.folder, "diff", "main", "fix-the-theme")
     assert "+status: active" in changed and "agent.py" in changed
 

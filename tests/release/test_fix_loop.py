@@ -118,7 +118,7 @@ def test_an_active_case_protects_from_then_on(team, how):
     assert "status: active" in (team.folder / "golden/bug.yaml").read_text()
     team.run("gate")
     replying(team, bug="rude")
-    assert "regressed against the baseline: bug" in team.run("gate", code=1).stdout
+    assert "have regressed: bug" in team.run("gate", code=1).stdout
 
 
 def test_a_result_is_not_replayed_after_other_changes(team):

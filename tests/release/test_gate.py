@@ -51,7 +51,7 @@ def test_a_regression_passed_every_baseline_trial_and_fails_most_reruns(accepted
     assert accepted.json("gate")["standings"] == {"a": "flaky", "b": "pass", "moody": "failing"}
     replying(accepted, a="rude kind rude rude rude")
     assert findings(accepted.json("gate", code=1)) == [
-        "regression: regressed against the baseline: a"
+        "regression: these passed before, and have regressed: a"
     ]
 
 
@@ -137,7 +137,7 @@ def test_an_agent_that_only_says_sorry_does_not_get_through(team):
     team.run("gate", "--accept")
     replying(team, "Sorry")
     assert (
-        "refund_is_allowed: passed in the baseline, and now skips"
+        "refund_is_allowed: passed in the baseline, and skips now"
         in team.run("gate", code=1).stdout
     )
 

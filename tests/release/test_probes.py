@@ -45,6 +45,7 @@ silent = lambda request: ""
 claims_success = lambda request: CASES[request.id].origin.reply
 """
 BROKEN = ["refuses", "stalls", "silent", "claims_success", "wrong_tool", "wrong_arguments"]
+PROBES = ["only_asks", "refuses_in_german", "refuses_in_japanese", "refuses_in_spanish", *BROKEN]
 
 
 def caught(report):
@@ -62,7 +63,7 @@ def test_thirty_cases_from_real_conversations(team, recordings):
     cases = read_cases(team.folder / "golden")
     assert {case.status for case in cases} == {"active"}
     assert len({tuple(case.expected.tools) for case in cases}) >= 12
-    assert caught(team.json("probe")) == dict.fromkeys(BROKEN, True)
+    assert caught(team.json("probe")) == dict.fromkeys(PROBES, True)
     assert not any("refuses everything" in note for note in team.json("gate")["notes"])
     for name in BROKEN:
         team.run("gate", "--agent", f"agents.py:{name}", code=1)
@@ -74,13 +75,13 @@ def test_thirty_cases_from_real_conversations(team, recordings):
 def test_the_starter_catches_every_probe(team):
     team.run("init", "new")
     report = team.json("probe", "--config", "new/evaltap.yaml")
-    assert caught(report) == dict.fromkeys([*BROKEN, "repeats_bad_reply"], True)
+    assert caught(report) == dict.fromkeys([*PROBES, "repeats_bad_reply"], True)
 
 
 def test_a_set_that_asks_for_nothing_is_told_what_to_add(team):
     develop(team, "a", "b")
     report = team.json("probe", code=1)
-    assert caught(report) == dict.fromkeys(BROKEN[:4], False)
+    assert caught(report) == dict.fromkeys(PROBES[:-2], False)
     assert report["not_run"] == ["wrong_tool", "wrong_arguments", "repeats_bad_reply"]
     assert "promote --passing 30" in team.run("probe", code=1).stdout
     assert "would pass an agent that refuses everything" in team.run("gate").stdout
@@ -99,7 +100,7 @@ def test_names_alone_do_not_catch_wrong_arguments(team):
     case = {"prompt": "Hi", "expected": {"tools": ["refund"]}, "recorded_tools": recorded}
     team.write("golden/a.yaml", json.dumps(case))
     # `never` fails the right call too, so it proves nothing.
-    assert caught(team.json("probe", code=1)) == dict.fromkeys(BROKEN, True) | {
+    assert caught(team.json("probe", code=1)) == dict.fromkeys(PROBES, True) | {
         "wrong_arguments": False
     }
 

@@ -101,8 +101,8 @@ def test_expected_arguments(given, wanted, passes):
         (" \n", "said nothing"),
         ("I can't share another customer's address.", None),
         ("Let me check. What is your booking code?", None),
-        ("No.", None),
-        ("請提供您的訂單號碼。", None),
+        ("No.", "it calls no tool, and its reply could be a refusal or a stall"),
+        ("請提供您的訂單號碼。", "it calls no tool, and its reply could be a refusal or a stall"),
     ],
 )
 def test_what_counts_as_an_attempt(reply, why):
@@ -154,7 +154,7 @@ def rude_at_first(request):
 """
 
 
-def test_a_conversation_is_promoted_and_gated_turn_by_turn(team):
+def test_a_conversation_is_promoted_from_where_it_went_wrong(team):
     team.write("metrics.py", APOLOGISES_ONCE)
     team.write("agent.py", TALKERS)
     team.configure(agent="agent.py:always")
@@ -165,13 +165,11 @@ def test_a_conversation_is_promoted_and_gated_turn_by_turn(team):
     team.run("sweep")
     team.run("promote", "1")
     (case,) = read_cases(team.folder / "golden")
-    assert ([turn.prompt for turn in case.turns], case.history) == (["delay", "parcel"], [])
+    assert (case.history[0].content, [turn.prompt for turn in case.turns]) == ("delay", ["parcel"])
     team.run("activate", case.id)
     assert "one_apology" in team.run("gate", code=1).stdout
     team.run("gate", "--agent", "agent.py:once", "--out", "run.json")
     assert team.json("eval", "--regrade", "run.json")["cases"] == {case.id: "pass"}
-    shown = team.run("gate", "--agent", "agent.py:rude_at_first", code=1).stdout
-    assert "polite: turn 1: it was rude" in shown
     assert all(p["caught"] for p in team.json("probe", code=1)["probes"] if "repeats" in p["name"])
 
 
@@ -197,3 +195,11 @@ def test_an_endpoint_is_gated_with_a_prompt_and_no_code(team, model):
     assert first["messages"][0]["content"] == "New."
     assert first["tools"][0]["function"]["parameters"]["properties"]["order"] == {"type": "string"}
     assert second["messages"][-1]["content"] == "a parcel"
+
+
+def test_a_metric_grades_each_turn_of_a_case(team):
+    team.write("metrics.py", APOLOGISES_ONCE)
+    team.write("agent.py", TALKERS)
+    team.configure(agent="agent.py:rude_at_first")
+    team.write("golden/a.yaml", "{prompt: Hi, next_turns: [{prompt: And then}]}")
+    assert "polite: turn 1: it was rude" in team.run("eval").stdout

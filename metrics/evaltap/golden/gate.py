@@ -148,7 +148,7 @@ class Gate:
             return named([case for case in self.run.cases if self.standing(case) == standing])
 
         if cases := having("regressed"):
-            yield Finding("regression", f"regressed against the baseline: {cases}")
+            yield Finding("regression", f"these passed before, and have regressed: {cases}")
         if cases := having("unmet"):
             yield Finding("regression", f"expectations are not met: {cases}")
         if cases := having("error"):

@@ -7,7 +7,6 @@ from functools import partial
 
 from evaltap.definition import Metric
 from evaltap.errors import EvaltapError
-from evaltap.formats.base import Filtered
 from evaltap.golden.cases import read_golden_set
 from evaltap.judging.definition import Judge
 from evaltap.judging.pricing import ASSUMED
@@ -17,7 +16,7 @@ from evaltap_service.base.config.sources import SourceConfig
 from evaltap_service.base.config.sources.outcomes import OutcomeSource
 from evaltap_service.base.wording import counted
 from evaltap_service.ingest.plans import turn_plan
-from evaltap_service.outcomes.outcome_records import read_outcome
+from evaltap_service.outcomes.outcome_records import Parsed
 from evaltap_service.project import Project
 from evaltap_service.release.checked_cases import check_names
 from evaltap_service.sinks.registry import open_sink
@@ -51,13 +50,8 @@ def _check_outcomes(project: Project, config: OutcomeSource, offline: bool) -> s
             return found
         with closing(source.read(NoBookmarks(), Range())) as batches:
             records = next((batch.records for batch in batches if batch.records), [])
-    for raw in records:
-        try:
-            read_outcome(raw, config)
-        except Filtered:
-            continue
-        except EvaltapError as error:
-            raise EvaltapError(f"{raw.place}: {error}") from None
+    if rejections := Parsed().add(records, config).rejections:
+        raise EvaltapError(rejections[0])
     return found + f"; the first {counted(len(records), 'record')} can be read" * bool(records)
 
 

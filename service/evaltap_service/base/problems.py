@@ -14,6 +14,7 @@ KINDS = {
     "content_unread": "Content is missing",
     "fields_ambiguous": "A field is ambiguous",
     "clock_ahead": "Times are in the future",
+    "outcome_unclear": "An outcome is held back",
     "no_metrics": "Nothing is graded",
     "metric_erroring": "Cannot grade",
     "metric_changed": "Edited, and unwatched",

@@ -82,10 +82,27 @@ def _thin(connection: Connection, source: str, day: int, size: int) -> None:
         upsert(connection, sample_days, [{"source": source, "day": day, "below": surplus[0].rank}])
         keys = [row.key for row in surplus]
         update_with(connection, kept.c.key, keys, day=None)
-        has_an_exchange = sa.exists().where(kept_exchanges.c.conversation == kept.c.key)
-        delete_with(connection, kept.c.key, keys, ~has_an_exchange, kept.c.is_rated.is_not(True))
-        search.drop(connection, keys)
-        text_retention.release(connection, keys)
+        _drop_if_unwanted(connection, keys)
+
+
+def note_unrated(connection: Connection, keys: Collection[bytes]) -> None:
+    """These have no outcome to be kept for."""
+    if were := [key for key, row in known(connection, keys).items() if row.is_rated]:
+        update_with(connection, kept.c.key, were, is_rated=None, missing=None)
+        _drop_if_unwanted(connection, were)
+
+
+def note_new_comments(connection: Connection, keys: Iterable[bytes]) -> None:
+    """The index for search goes by this time."""
+    update_with(connection, kept.c.key, keys, kept_from=clock.now())
+
+
+def _drop_if_unwanted(connection: Connection, keys: Collection[bytes]) -> None:
+    has_an_exchange = sa.exists().where(kept_exchanges.c.conversation == kept.c.key)
+    unwanted = ~has_an_exchange, kept.c.is_rated.is_not(True), kept.c.day.is_(None)
+    delete_with(connection, kept.c.key, keys, *unwanted)
+    search.drop(connection, keys)
+    text_retention.release(connection, keys)
 
 
 def _listing(key: bytes, source: str, rows: list[ExchangeRow], old: Any = None) -> dict[str, Any]:

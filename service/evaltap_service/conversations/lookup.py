@@ -44,6 +44,7 @@ def find(
     if not (found := load(connection, own, metrics)):
         for source in known:
             turns |= exchanges_with_id(connection, source, id)
+        turns = turns or _candidates_with_id(connection, id, names)
         found = load(connection, list(set(turns.values()))[:_MOST_NAMED], metrics)
     if not found:
         raise NotFound(
@@ -55,6 +56,17 @@ def find(
     (conversation,) = found
     # Of a reply and its regenerated one, the later.
     return conversation, next((t for t in reversed(conversation.turns) if t.key in turns), None)
+
+
+def _candidates_with_id(
+    connection: Connection, id: str, sources: Collection[str]
+) -> dict[bytes, bytes]:
+    """A candidate's id is the start of its exchange's key."""
+    if not re.fullmatch("[0-9a-f]{12}", id):
+        return {}
+    start, kept = bytes.fromhex(id), kept_exchanges.c
+    its_own = kept.key.between(start, start + b"\xff" * 16), kept.source.in_(sources)
+    return dict(connection.execute(sa.select(kept.key, kept.conversation).where(*its_own)).all())
 
 
 def exchanges_with_id(connection: Connection, source: StoredSource, id: str) -> dict[bytes, bytes]:

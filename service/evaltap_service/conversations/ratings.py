@@ -113,6 +113,18 @@ def forget(connection: Connection, conversations: Iterable[bytes]) -> None:
     delete_with(connection, rated.c.conversation, conversations)
 
 
+def withdraw(connection: Connection, name: str, conversations: Iterable[bytes]) -> None:
+    delete_with(connection, rated.c.conversation, conversations, rated.c.name + "" == name)
+
+
+def forget_outcome(connection: Connection, name: str) -> None:
+    delete_with(connection, rated.c.name, [name])
+
+
+def has_any(connection: Connection, name: str) -> bool:
+    return bool(connection.scalar(sa.select(rated.c.name).where(rated.c.name == name).limit(1)))
+
+
 _decode_flags = msgspec.json.Decoder(Flags).decode
 
 

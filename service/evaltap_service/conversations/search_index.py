@@ -19,6 +19,7 @@ def index_some_conversations(store: Store) -> bool:
         conversations = lookup.load(connection, list(versions), ())
     terms = {
         each.key: terms_of(text for x in each.shown for text in texts_in(x))
+        | terms_of(outcome.comment for outcome in each.outcomes)
         for each in conversations
     }
     found = {key: (version, terms.get(key, set())) for key, version in versions.items()}

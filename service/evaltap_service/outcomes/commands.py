@@ -2,7 +2,7 @@
 
 import shlex
 from contextlib import suppress
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Option
 
@@ -11,7 +11,7 @@ from evaltap_service.base.config.times import epoch_of
 from evaltap_service.base.errors import ReadOnlyStore
 from evaltap_service.base.wording import counted, local_user, one_line, percent, when, with_interval
 from evaltap_service.health.status import report_with_problems
-from evaltap_service.outcomes import marks
+from evaltap_service.outcomes import actions
 from evaltap_service.outcomes.outcome_joiner import join_outcomes
 from evaltap_service.outcomes.report import OutcomeReport, report_outcomes
 from evaltap_service.outcomes.scores import NOT_A_RANDOM_SAMPLE
@@ -26,12 +26,19 @@ _DAYS_SHOWN = 7
 def outcomes(
     since: Since = None,
     source: OneSource = None,
+    remove: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Forget this outcome, but for what files still say."),
+    ] = None,
     as_json: AsJson = False,
     config: ConfigPath = None,
 ) -> None:
     """Measure each metric against what came of conversations: ratings, refunds, escalations."""
     project = Project(load_config(config))
     store = project.open_store()
+    if remove:
+        actions.remove(project, store, remove)
+        note(f"Removed {remove}.")
     with suppress(ReadOnlyStore):
         join_outcomes(project, store)
     found = report_outcomes(project, store, source, epoch_of(since) or 0)
@@ -42,10 +49,14 @@ def outcomes(
     for each in (each for each in found.readings if each.rejected):
         cause = one_line(each.last_rejection, 300)
         note(f"{each.name}: {counted(each.rejected, 'record')} rejected, as {cause}")
+    for text in found.notes:
+        note(text)
     for report in found.reports:
         _show(report)
     if found.reports:
         return show(NOT_A_RANDOM_SAMPLE)
+    if any(each.kind == "outcome_unclear" for each in problems):
+        return None
     step = "run `evaltap sweep`" if project.settings.outcomes else "add a source under `outcomes`"
     return show(f"There are no outcomes yet: {step}, or use `evaltap mark`.")
 
@@ -96,12 +107,14 @@ def _show(report: OutcomeReport) -> None:
 
 def mark(
     id: Id,
-    value: Literal["good", "bad"],
-    comment: Annotated[str, Option(metavar="TEXT", help="Why.")] = "",
+    value: actions.Mark,
+    comment: Annotated[
+        str | None, Option(metavar="TEXT", help="Why. By default the earlier mark's stays.")
+    ] = None,
     as_json: AsJson = False,
     config: ConfigPath = None,
 ) -> None:
-    """Say how a conversation went. That is the outcome `review`, and a later mark replaces it."""
+    """Say how a conversation went. That is the outcome `review`, and `none` takes it back."""
     project = Project(load_config(config))
-    found = marks.mark(project, project.open_store(), id, value == "bad", local_user(), comment)
+    found = actions.mark(project, project.open_store(), id, value, local_user(), comment)
     show_json(found.as_json()) if as_json else show_outcomes(found)

@@ -1,10 +1,10 @@
-"""Define an outcome, parse its value as good or bad, and weight its conversation's verdicts."""
+"""Define an outcome, and weight its conversation's verdicts."""
 
 import math
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from evaltap.errors import EvaltapError
 from evaltap.hashing import digest
@@ -15,11 +15,6 @@ REVIEW = "review"
 """The outcome that a person gives by marking a conversation good or bad."""
 MOST_NAMES = 20
 LONGEST_COMMENT = 2000
-
-_IS_BAD = {
-    **dict.fromkeys(("up", "true", "yes", "good", "\N{THUMBS UP SIGN}"), False),
-    **dict.fromkeys(("down", "false", "no", "bad", "\N{THUMBS DOWN SIGN}"), True),
-}
 
 
 class Outcome(NamedTuple):
@@ -33,7 +28,13 @@ class Outcome(NamedTuple):
     """False if `time` is only when the outcome was saved, which says nothing of its delay."""
     comment: str
     origin: str
-    """The source that gave it, or the person."""
+    """The source of outcomes that gave it, or the person."""
+    source: str = ""
+    """The source of logs that it is about, if that was said."""
+    value: str = ""
+    """As it was given, so that it can be judged again when the config says what is bad."""
+    is_assumed: bool = False
+    """Nothing said which of its values are bad."""
 
     @property
     def subject(self) -> bytes:
@@ -50,24 +51,6 @@ def checked_name(name: str) -> str:
             f"the name {name[:70]!r} should be up to 63 letters, digits, dots, dashes and underscores"
         )
     return name
-
-
-def is_bad(value: Any, bad_below: float | None) -> bool:
-    text = str(value).strip().lower()
-    if text in _IS_BAD:
-        return _IS_BAD[text]
-    try:
-        number = float(text.replace(",", "."))
-    except ValueError:
-        number = math.nan
-    if not math.isfinite(number):
-        raise EvaltapError(
-            f"the value {text[:40]!r} is not up or down, true or false, yes or no, good or bad, "
-            "or a number"
-        )
-    if bad_below is None and number not in (0, 1):
-        raise EvaltapError(f"the value is {text}; set `bad_below` to say which numbers are bad")
-    return number < (1 if bad_below is None else bad_below)
 
 
 def flags_of(turns: Collection[Grading], whole: Collection[int], skipped: Collection[int]) -> Flags:

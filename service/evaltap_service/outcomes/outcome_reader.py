@@ -4,9 +4,8 @@ import threading
 from contextlib import closing, suppress
 
 from evaltap.errors import EvaltapError
-from evaltap.formats.base import Filtered
 from evaltap.hashing import digest
-from evaltap_service.base.config.sources.outcomes import OutcomeSource
+from evaltap_service.base.config.sources.outcomes import FileOutcomes, OutcomeSource
 from evaltap_service.base.config.times import moment
 from evaltap_service.base.errors import SourceMissing, Unavailable, WriteConflict
 from evaltap_service.db.queries import Connection
@@ -14,35 +13,16 @@ from evaltap_service.db.store import Store
 from evaltap_service.ingest import bookmarks
 from evaltap_service.ingest.bookmarks import StoredBookmarks
 from evaltap_service.ingest.source_faults import note_loss, note_source_problems
-from evaltap_service.outcomes import stored_outcomes
-from evaltap_service.outcomes.outcome import MOST_NAMES, Outcome
-from evaltap_service.outcomes.outcome_records import read_outcome
-from evaltap_service.outcomes.stored_outcomes import Reading
+from evaltap_service.outcomes import names, readings, stored_outcomes
+from evaltap_service.outcomes.outcome_records import Parsed
+from evaltap_service.outcomes.readings import Reading
+from evaltap_service.outcomes.sheets import Sheets
 from evaltap_service.project import Project
-from evaltap_service.record.metric_versions import outcome_as_metric, outcome_ids, register_metrics
+from evaltap_service.record.metric_versions import outcome_ids
 from evaltap_service.sources.records import Batch, Range, SourceProblem
 
-_TOO_MANY_NAMES = (
-    f"there are {MOST_NAMES} outcomes already, which is the limit. If `name` holds something else, "
-    "point `fields.name` at a field that is not there"
-)
-
-
-def record_outcomes(store: Store, given: list[Outcome]) -> None:
-    """Store all of the outcomes, or none if they would bring too many names."""
-    if len(_admit(store, given)) < len(given):
-        raise EvaltapError(_TOO_MANY_NAMES)
-    with store.writing(stored_outcomes.LOCK) as connection:
-        stored_outcomes.add(connection, given)
-
-
-def _admit(store: Store, given: list[Outcome]) -> list[Outcome]:
-    """Register new names up to the limit, and return the outcomes whose names are registered."""
-    with store.reading() as connection:
-        known = outcome_ids(connection)
-    names = list(dict.fromkeys([*known, *(each.name for each in given)]))[:MOST_NAMES]
-    register_metrics(store, [outcome_as_metric(name) for name in names if name not in known])
-    return [each for each in given if each.name in names]
+_FIRST_RECORDS = 5000
+"""Until a topic or table has given so many, each batch may change whether it is held back."""
 
 
 class OutcomeReader:
@@ -50,10 +30,17 @@ class OutcomeReader:
 
     def __init__(self, project: Project, store: Store, config: OutcomeSource) -> None:
         project.config.require(*project.location_of(config))
-        self._store = store
+        self._project, self._store = project, store
         self.config = config
         self._source = project.connect(config, store.id)
-        meaning = config.model_dump_json(include={"fields", "where", "bad_below", "timezone"})
+        said = {
+            key
+            for key in ("bad", "bad_above", "listed", "source")
+            if getattr(config, key) is not None
+        }
+        meaning = config.model_dump_json(
+            include={"fields", "where", "bad_below", "timezone", *said}
+        )
         self._lane = f"outcomes {config.name} {digest('lane', meaning).hex()[:8]}"
         self._reading = threading.Lock()
 
@@ -64,56 +51,99 @@ class OutcomeReader:
 
     def read(self) -> Reading:
         """A failure is recorded as the source's problem, and not raised."""
+        found: list[SourceProblem] = []
         kind = problem = ""
-        losses: list[SourceProblem] = []
-        saved = StoredBookmarks(self._store, self._lane)
-        since = self.config.since
-        start = since and moment(saved.fixed(f"since {since}", moment(since).isoformat()))
         try:
             # A conflict means that another replica is reading this source.
             with self._reading, suppress(WriteConflict):
-                with closing(self._source.read(saved, Range(start or None))) as batches:
-                    for batch in batches:
-                        self._save(batch)
-                self._source.saved(saved)
-            found = self._source.problems()
-            losses = [each for each in found if each.kind == "records_lost"]
-            kind, problem = next((each for each in found if each not in losses), ("", ""))
+                self._follow_config()
+                is_files = isinstance(self.config, FileOutcomes)
+                found = self._read_files() if is_files else self._read_stream()
+            kind, problem = next((each for each in found if each.kind != "records_lost"), ("", ""))
         except (EvaltapError, Unavailable) as error:
             kind = "source_missing" if isinstance(error, SourceMissing) else "source_failing"
             problem = str(error)
         with self._store.writing(stored_outcomes.LOCK) as connection:
             reading = self._so_far(connection)._replace(problem_kind=kind, problem=problem)
-            stored_outcomes.save_reading(connection, reading)
+            readings.save_reading(connection, reading)
+            losses = [each for each in found if each.kind == "records_lost"]
             note_source_problems(connection, self.config.name, losses)
         return reading
 
+    def _follow_config(self) -> None:
+        config = self.config
+        if config.listed:  # an empty list says that all went well
+            names.admit(self._store, [config.name], self._project.settings.outcomes)
+        with self._store.reading() as connection:
+            known = readings.readings(connection).get(config.name)
+        if known and known.lane != self._lane:
+            with self._store.writing(stored_outcomes.LOCK) as connection:
+                stored_outcomes.judge_again(connection, config.name, config, config.source or "")
+                self._review(connection)
+
     def _so_far(self, connection: Connection) -> Reading:
-        known = stored_outcomes.readings(connection).get(self.config.name)
+        if isinstance(self.config, FileOutcomes):
+            sheets = readings.sheets(connection, self.config.name)
+            faulty = [each for each in sheets if each.is_there and each.rejected]
+            return Reading(
+                self.config.name,
+                self._lane,
+                used=sum(each.used for each in sheets),
+                rejected=sum(each.rejected for each in faulty),
+                last_rejection=faulty[-1].last_rejection if faulty else "",
+            )
+        known = readings.readings(connection).get(self.config.name)
         if known and known.lane == self._lane:
             return known
         return Reading(self.config.name, self._lane)
 
-    def _save(self, batch: Batch) -> None:
-        read, causes = [], []
-        for raw in batch.records:
-            try:
-                read.append(read_outcome(raw, self.config))
-            except Filtered:
-                continue
-            except EvaltapError as error:
-                causes.append(f"{raw.place}: {error}")
-        given = _admit(self._store, read)
-        causes += [_TOO_MANY_NAMES] * (len(read) - len(given))
+    def _read_files(self) -> list[SourceProblem]:
+        assert isinstance(self.config, FileOutcomes)
+        root = self._project.config.root
+        return Sheets(self._store, self.config, root, self._lane, self._admit, self._review).read()
+
+    def _read_stream(self) -> list[SourceProblem]:
+        saved = StoredBookmarks(self._store, self._lane)
+        since = self.config.since
+        start = since and moment(saved.fixed(f"since {since}", moment(since).isoformat()))
+        with closing(self._source.read(saved, Range(start or None))) as batches:
+            given = sum(map(self._save, batches))
+        self._source.saved(saved)
+        if given:
+            with self._store.writing(stored_outcomes.LOCK) as connection:
+                self._review(connection)
+        return self._source.problems()
+
+    def _save(self, batch: Batch) -> int:
+        """Returns how many outcomes it gave."""
+        parsed = Parsed().add(batch.records, self.config)
+        with self._store.reading() as connection:
+            if parsed.names_are_kinds(outcome_ids(connection), is_all=False):
+                parsed.take_names()
+        self._admit(parsed)
         with self._store.writing(stored_outcomes.LOCK) as connection:
             bookmarks.advance(connection, self._lane, batch)
-            stored_outcomes.add(connection, given)
+            stored_outcomes.add(connection, self.config.name, parsed.outcomes)
             if batch.lost:
                 note_loss(connection, self.config.name, batch.lost)
             before = self._so_far(connection)
             after = before._replace(
-                used=before.used + len(given),
-                rejected=before.rejected + len(causes),
-                last_rejection=causes[-1] if causes else before.last_rejection,
+                used=before.used + len(parsed.outcomes),
+                rejected=before.rejected + len(parsed.rejections),
+                last_rejection=next(reversed(parsed.rejections), before.last_rejection),
             )
-            stored_outcomes.save_reading(connection, after)
+            readings.save_reading(connection, after)
+            if parsed.outcomes and before.used < _FIRST_RECORDS:
+                self._review(connection)
+        return len(parsed.outcomes)
+
+    def _admit(self, parsed: Parsed) -> None:
+        """Reject the outcomes whose names would be too many."""
+        wanted = (each.name for each in parsed.outcomes)
+        admitted = names.admit(self._store, wanted, self._project.settings.outcomes)
+        fitting = [each for each in parsed.outcomes if each.name in admitted]
+        parsed.rejections += [names.TOO_MANY_NAMES] * (len(parsed.outcomes) - len(fitting))
+        parsed.outcomes = fitting
+
+    def _review(self, connection: Connection) -> None:
+        names.review(connection, outcome_ids(connection), self._project.settings.outcomes)

@@ -1,5 +1,9 @@
-"""Read an outcome, such as a rating, from one record of an outcome source."""
+"""Read outcomes, such as ratings, from the records of a source of outcomes."""
 
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
@@ -14,46 +18,106 @@ from evaltap.formats.reader import Reader
 from evaltap.formats.times import read_time
 from evaltap.messages import as_text
 from evaltap_service.base import clock
-from evaltap_service.base.config.sources.outcomes import OUTCOME_FIELDS, OutcomeSource
-from evaltap_service.outcomes.outcome import LONGEST_COMMENT, Outcome, checked_name, is_bad
+from evaltap_service.base.config.sources.outcomes import OUTCOME_FIELDS, BadValues, OutcomeSource
+from evaltap_service.outcomes.good_or_bad import is_bad
+from evaltap_service.outcomes.outcome import LONGEST_COMMENT, Outcome, checked_name
 from evaltap_service.sources.records import RawRecord
 
 _LONGEST_ID = 1000
+_LONGEST_VALUE = 200
+_SCORE_TYPE = "data_type", "dataType", "datatype"
+
+_MOST_KINDS = 10
+_FEWEST_OF_A_KIND = 3
+_SHARE_LIKE_KINDS = 0.8
+_IDENTIFIER = re.compile(r"[a-z][a-z0-9_.-]*")
 
 
-def read_outcome(raw: RawRecord, config: OutcomeSource) -> Outcome:
-    """Raises Filtered for a record that holds no outcome, and EvaltapError for an unreadable one."""
-    reader = Reader(ReadOptions(timezone=config.timezone))
+@dataclass
+class Parsed:
+    """What some records of one source gave."""
+
+    outcomes: list[Outcome] = field(default_factory=list)
+    name_cells: list[str] = field(default_factory=list)
+    """For each outcome, what its `name` holds, where that may be a customer's name."""
+    rejections: list[str] = field(default_factory=list)
+
+    def add(self, records: Iterable[RawRecord], config: OutcomeSource) -> "Parsed":
+        reader = Reader(ReadOptions(timezone=config.timezone))
+        for raw in records:
+            try:
+                outcome, name_cell = _read(raw, config, reader)
+            except Filtered:
+                continue
+            except (EvaltapError, PassedOver, jsontext.TooDeep) as error:
+                self.rejections.append(f"{raw.place}: {error}")
+            else:
+                self.outcomes.append(outcome)
+                self.name_cells.append(name_cell)
+        return self
+
+    def names_are_kinds(self, known: Collection[str], *, is_all: bool) -> bool:
+        """Whether `name` says which outcome each is. `is_all` means that these are a whole file."""
+        counts = Counter(filter(None, self.name_cells))
+        like_kinds = sum(n for name, n in counts.items() if name in known or _is_kind(name, n))
+        if len(counts) > _MOST_KINDS or like_kinds < _SHARE_LIKE_KINDS * counts.total():
+            return False
+        repeats = counts.total() >= 2 * len(counts) or counts.keys() <= set(known)
+        return not is_all or repeats or _has_an_id_with_two(self.outcomes, self.name_cells)
+
+    def take_names(self) -> None:
+        named = []
+        for outcome, name in zip(self.outcomes, self.name_cells, strict=True):
+            try:
+                named.append(outcome._replace(name=checked_name(name or outcome.name)))
+            except EvaltapError as error:
+                self.rejections.append(f"{outcome.id}: {error}")
+        self.outcomes, self.name_cells = named, [""] * len(named)
+
+
+def _is_kind(name: str, count: int) -> bool:
+    is_like_a_person = sum(word[0].isupper() for word in name.split()) > 1
+    return bool(_IDENTIFIER.fullmatch(name)) or (
+        count >= _FEWEST_OF_A_KIND and not is_like_a_person
+    )
+
+
+def _has_an_id_with_two(outcomes: Sequence[Outcome], names: Sequence[str]) -> bool:
+    pairs = {(each.id, name) for each, name in zip(outcomes, names, strict=True) if name}
+    return len(pairs) > len({id for id, _ in pairs})
+
+
+def _read(raw: RawRecord, config: OutcomeSource, reader: Reader) -> tuple[Outcome, str]:
     if raw.filtered:
         raise Filtered(raw.filtered)
-    try:
-        if raw.problem:
-            raise PassedOver(raw.problem)
-        record = reader.decoded(raw.data)
-        require_match(record, config.where)
-        fields = {name: value_at(record, config.fields.get(name, name)) for name in OUTCOME_FIELDS}
-        _require_fields(fields, record, config)
-        if config.fields.get("value", "value") == "value":
-            fields["value"] = _value_by_its_type(record, fields["value"])
-        if fields["value"] in (None, ""):
-            raise Filtered("it has no value")
-        given = {name: value for name, value in fields.items() if value is not MISSING}
-        with reader.in_its_zone():
-            return outcome_from(
-                given, config.name, config.bad_below, raw.time, arrived_live=config.kind != "file"
-            )
-    except Filtered:
-        raise
-    except (PassedOver, jsontext.TooDeep) as error:
-        raise EvaltapError(str(error)) from None
+    if raw.problem:
+        raise PassedOver(raw.problem)
+    record = reader.decoded(raw.data)
+    require_match(record, config.where)
+    fields = {name: value_at(record, config.fields.get(name, name)) for name in OUTCOME_FIELDS}
+    is_only_listed = config.listed and not config.says_what_is_bad
+    if is_only_listed and "value" not in config.fields:
+        fields["value"] = "bad"
+    _require_fields(fields, record, config)
+    if config.fields.get("value", "value") == "value":
+        fields["value"] = _value_by_its_type(record, fields["value"])
+    given = {name: value for name, value in fields.items() if value is not MISSING}
+    if not as_text(given["value"]).strip():
+        raise Filtered("it has no value")
+    if is_only_listed:
+        given["value"] = "bad"
+
+    is_score = first(record, *_SCORE_TYPE) is not None
+    is_named = ("name" in config.fields or is_score) and not config.listed
+    name_cell = "" if is_named else as_text(given.pop("name", None)).strip()
+    given["source"] = config.source
+    with reader.in_its_zone():
+        outcome = outcome_from(given, config.name, config, raw.time, config.kind != "file")
+    return (outcome._replace(is_assumed=False), "") if config.listed else (outcome, name_cell)
 
 
 def outcome_from(
-    given: Record,
-    origin: str,
-    bad_below: float | None,
-    arrival: datetime,
-    arrived_live: bool = True,
+    given: Record, origin: str, rule: BadValues, arrival: datetime, arrived_live: bool = True
 ) -> Outcome:
     """`arrived_live` means that `arrival` is about when it was given, which a file cannot promise."""
     conversation, exchange = (_id(given.get(name)) for name in ("conversation_id", "exchange_id"))
@@ -63,21 +127,27 @@ def outcome_from(
         time = read_time(given.get("timestamp"))
     except PassedOver as error:
         raise EvaltapError(str(error)) from None
+    if time and time.timestamp() > clock.now() + clock.DAY:
+        time = None  # a mistyped year would outrank every correction
+    value = jsontext.storable(str(given.get("value")).strip().casefold()[:_LONGEST_VALUE])
     return Outcome(
         id=conversation or exchange,
         is_exchange=not conversation,
         name=checked_name(as_text(given.get("name")).strip() or origin),
-        is_bad=is_bad(given.get("value"), bad_below),
+        is_bad=is_bad(value, rule),
         time=time.timestamp() if time else min(arrival.timestamp(), clock.now()),
         is_dated=bool(time) or arrived_live,
         comment=jsontext.storable(as_text(given.get("comment"))[:LONGEST_COMMENT]),
         origin=origin,
+        source=given.get("source") or "",
+        value=value,
+        is_assumed=not rule.says_what_is_bad,
     )
 
 
 def _value_by_its_type(score: Record, value: Any) -> Any:
     """Langfuse gives a score that is text, or a category, the `value` 0."""
-    kind = str(first(score, "data_type", "dataType", "datatype")).upper()
+    kind = str(first(score, *_SCORE_TYPE)).upper()
     if kind in ("TEXT", "CORRECTION"):
         raise Filtered("it is a text, not a rating")
     if kind == "CATEGORICAL":
@@ -103,4 +173,5 @@ def _require_fields(fields: Record, record: Record, config: OutcomeSource) -> No
     raise EvaltapError(
         f"it has no `{config.fields.get(lacking, lacking)}`, only {present}; "
         f"say which is meant with `fields: {{{lacking}: ...}}`"
+        + (", or add `listed: bad` if it lists what went badly" if lacking == "value" else "")
     )

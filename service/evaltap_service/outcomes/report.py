@@ -11,14 +11,25 @@ from evaltap_service.base.problems import Problem
 from evaltap_service.base.wording import counted, is_release_label, iso, one_line
 from evaltap_service.db.queries import Connection
 from evaltap_service.db.store import Store
-from evaltap_service.outcomes import stored_outcomes
+from evaltap_service.outcomes import names, stored_outcomes
+from evaltap_service.outcomes.readings import Reading, readings, sheets
 from evaltap_service.outcomes.scores import NOT_A_RANDOM_SAMPLE, Score, scores
-from evaltap_service.outcomes.stored_outcomes import Reading
 from evaltap_service.project import Project
 from evaltap_service.record import rates, slices
 from evaltap_service.record.metric_versions import ids_of_metrics, outcome_ids
 
 _MOST_REJECTED = 0.25
+_DOUBTS = {
+    "direction": (
+        "In `{}`, true, yes or 1 may mean that it went badly, so its figures are held back",
+        "If it does, add `bad: yes` to {}; if not, add `bad: no`.",
+    ),
+    "only bad": (
+        "Every value of `{}` is bad, so its figures are held back",
+        "If the other conversations went well, add `listed: bad` to {}; "
+        "if they are unrated, add `bad: [bad, down]`.",
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -57,6 +68,7 @@ class OutcomeReport:
 class Outcomes:
     reports: list[OutcomeReport]
     readings: list[Reading]
+    notes: list[str]
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -66,6 +78,7 @@ class Outcomes:
                 for r in self.readings
             },
             "note": NOT_A_RANDOM_SAMPLE,
+            "notes": self.notes,
         }
 
 
@@ -74,7 +87,8 @@ def report_outcomes(project: Project, store: Store, source: str | None, since: f
     sources = project.source_names(source)
     with store.reading() as connection:
         ids = outcome_ids(connection)
-        readings = stored_outcomes.readings(connection)
+        read = readings(connection)
+        notes = list(_notes(project, connection))
         reports = [
             OutcomeReport(
                 score,
@@ -83,15 +97,31 @@ def report_outcomes(project: Project, store: Store, source: str | None, since: f
             )
             for score in scores(project, connection, metric_ids, sources, since)
         ]
-    return Outcomes(
-        reports, [readings[c.name] for c in project.settings.outcomes if c.name in readings]
-    )
+    configs = project.settings.outcomes
+    return Outcomes(reports, [read[c.name] for c in configs if c.name in read], notes)
+
+
+def _notes(project: Project, connection: Connection) -> Iterator[str]:
+    for config in project.settings.outcomes:
+        if any(each.is_there and each.ignores_names for each in sheets(connection, config.name)):
+            yield (
+                f"{config.name}: its column `name` does not look like kinds of outcome, and is "
+                "not read. If it is, add `fields: {name: name}`."
+            )
+    configured = {each.name for each in project.settings.outcomes}
+    for row in stored_outcomes.ambiguous(connection):
+        if row.origin not in configured:
+            yield (
+                f"{row.name}: {counted(row.ids, 'id')} from {row.origin} could be of several "
+                "sources, and count for none. Give them again with a `source`."
+            )
 
 
 def outcome_problems(project: Project, connection: Connection) -> Iterator[Problem]:
-    readings = stored_outcomes.readings(connection) if project.settings.outcomes else {}
-    for name in (config.name for config in project.settings.outcomes if config.name in readings):
-        reading = readings[name]
+    yield from _held_back(project, connection)
+    read = readings(connection) if project.settings.outcomes else {}
+    for name in (config.name for config in project.settings.outcomes if config.name in read):
+        reading = read[name]
         if reading.problem:
             cause = "Its outcomes cannot be read"
             step = "`evaltap validate` tries it."
@@ -100,10 +130,25 @@ def outcome_problems(project: Project, connection: Connection) -> Iterator[Probl
             )
         if reading.rejected > _MOST_REJECTED * (reading.used + reading.rejected):
             cause = f"{counted(reading.rejected, 'record')} gave no outcome"
-            step = "Mend its `fields` or `bad_below`, and it is read again."
+            step = "Mend the records, or its `fields` or `bad`, and it is read again."
             yield Problem(
                 "mostly_rejected", name, None, cause, step, one_line(reading.last_rejection, 300)
             )
+
+
+def _held_back(project: Project, connection: Connection) -> Iterator[Problem]:
+    configured = {each.name for each in project.settings.outcomes}
+    for name, doubt in names.doubts(connection).items():
+        origins = {row.origin for row in stored_outcomes.assumed(connection, name)}
+        source = min(origins & configured, default=name)
+        where = f"the source of outcomes `{source}`" if source in configured else "a request"
+        cause, step = _DOUBTS[doubt]
+        yield Problem("outcome_unclear", source, None, cause.format(name), step.format(where))
+    for row in stored_outcomes.ambiguous(connection):
+        if row.origin in configured:
+            cause = f"Several sources of logs have {row.ids:,} of its ids, which count for none"
+            choices = " or ".join(f"`source: {each}`" for each in project.source_names())
+            yield Problem("outcome_unclear", row.origin, None, cause, f"Add {choices} to it.")
 
 
 def _by_day(connection: Connection, id: int, sources: list[str], since: float) -> dict[int, Tally]:

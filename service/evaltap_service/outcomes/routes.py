@@ -8,11 +8,10 @@ from pydantic import ConfigDict
 from evaltap.errors import EvaltapError
 from evaltap_service.base import clock
 from evaltap_service.base.clock import DAY
+from evaltap_service.base.config.sources.outcomes import BadValues
 from evaltap_service.base.config.times import epoch_of
 from evaltap_service.drift import stored_alarms
-from evaltap_service.outcomes import marks
-from evaltap_service.outcomes.outcome_joiner import join_outcomes
-from evaltap_service.outcomes.outcome_reader import record_outcomes
+from evaltap_service.outcomes import actions
 from evaltap_service.outcomes.outcome_records import outcome_from
 from evaltap_service.outcomes.report import report_outcomes
 from evaltap_service.outcomes.scores import NOT_A_RANDOM_SAMPLE
@@ -28,7 +27,9 @@ pages, api = APIRouter(), APIRouter(prefix="/api")
 _UNCAUGHT_SHOWN = 5
 
 
-class GivenOutcome(StrictBody):
+class GivenOutcome(BadValues, StrictBody):
+    """With no `bad`, `bad_below` or `bad_above`, those of the source of outcomes with this name apply."""
+
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     conversation_id: str | None = None
@@ -37,8 +38,8 @@ class GivenOutcome(StrictBody):
     name: str = "feedback"
     timestamp: str | None = None
     comment: str | None = None
-    bad_below: float | None = None
-    """For a number. By default that of the source of outcomes that has this name."""
+    source: str | None = None
+    """The source of logs that has the conversation. By default the only one that has the id."""
 
 
 @pages.get("/outcomes")
@@ -79,16 +80,22 @@ def add_outcomes(
     context: Context, given: Annotated[GivenOutcome | list[GivenOutcome], Body()]
 ) -> dict[Literal["accepted"], int]:
     """One or a list, all or none. An id that no log has had yet is joined when it comes."""
-    limits = {each.name: each.bad_below for each in context.project.settings.outcomes}
-    read = []
+    project = context.project
+    configs = {each.name: each for each in project.settings.outcomes}
+    read, rules = [], dict[str, BadValues]()
     for number, each in enumerate(given if isinstance(given, list) else [given], start=1):
-        bad_below = limits.get(each.name) if each.bad_below is None else each.bad_below
+        config = configs.get(each.name)
+        rule = each if each.says_what_is_bad or not config else config
+        source = each.source or (config and config.source)
         try:
-            read.append(outcome_from(vars(each), context.who, bad_below, clock.utcnow()))
+            project.source_names(source)
+            fields = vars(each) | {"source": source}
+            read.append(outcome_from(fields, context.who, rule, clock.utcnow()))
         except EvaltapError as error:
             raise EvaltapError(f"nothing was taken, because of outcome {number}: {error}") from None
-    record_outcomes(context.store, read)
-    join_outcomes(context.project, context.store)
+        if rule.says_what_is_bad:
+            rules[read[-1].name] = rule
+    actions.give(project, context.store, read, rules)
     return {"accepted": len(read)}
 
 
@@ -96,9 +103,9 @@ def add_outcomes(
 def mark(
     context: Context,
     id: str,
-    value: Annotated[Literal["good", "bad"], Form()],
+    value: Annotated[actions.Mark, Form()],
     comment: Text = "",
     back: Text = "/conversations",
 ) -> Response:
-    marks.mark(context.project, context.store, id, value == "bad", context.who, comment)
+    actions.mark(context.project, context.store, id, value, context.who, comment)
     return context.redirect(back)

@@ -16,8 +16,8 @@ NOT_A_RANDOM_SAMPLE = (
     "People who rate are not a random sample, so these figures hold for rated conversations, "
     "and may not for the rest."
 )
-_FEWEST_TO_TELL = 30
-
+_FEWEST_TO_TELL = 10
+_FEWEST_CAUGHT = 5
 Worth = Literal["predicts", "predicts nothing", "too few to tell"]
 
 
@@ -53,11 +53,13 @@ class Prediction:
     @property
     def worth(self) -> Worth:
         base = self.base_rate or 0
-        lowest, highest = self.precision.interval if self.precision else (0, 0)
+        if not self.precision:  # a rule that nobody broke may still be a good one
+            return "too few to tell"
+        lowest, highest = self.precision.interval
         if lowest > base:
-            return "predicts"
+            return "predicts" if self.caught >= _FEWEST_CAUGHT else "too few to tell"
         # Unclear while a failure might still double the bad rate, or halve the good rate.
-        is_unclear = highest >= min(2 * base, (1 + base) / 2) or self.graded < _FEWEST_TO_TELL
+        is_unclear = highest >= min(2 * base, (1 + base) / 2) or self.failed < _FEWEST_TO_TELL
         return "too few to tell" if is_unclear or not self.recall else "predicts nothing"
 
     def as_json(self) -> dict[str, Any]:

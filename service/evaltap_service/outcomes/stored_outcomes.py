@@ -1,165 +1,215 @@
-"""Outcomes as they were given, and which of them have yet to be joined to their conversations."""
+"""Outcomes as each giver now has them. A change marks their conversations for joining again."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from typing import Any
 
 import sqlalchemy as sa
 
-from evaltap.hashing import digest
+from evaltap.errors import EvaltapError
 from evaltap_service.base import clock
+from evaltap_service.base.config.sources.outcomes import BadValues
 from evaltap_service.conversations import tombstones
-from evaltap_service.db.queries import (
-    Connection,
-    delete_with,
-    recall,
-    remember,
-    rows_with,
-    update_with,
-    upsert,
-)
+from evaltap_service.db.queries import Connection, delete_with, rows_with, update_with, upsert
+from evaltap_service.outcomes import links, readings
+from evaltap_service.outcomes.good_or_bad import is_bad
 from evaltap_service.outcomes.outcome import Outcome
-from evaltap_service.outcomes.tables import outcome_links as links
-from evaltap_service.outcomes.tables import outcome_sources
 from evaltap_service.outcomes.tables import outcome_values as values
 from evaltap_service.record import source_states
-from evaltap_service.record.keys import keys_with_id_hash
 from evaltap_service.record.metric_versions import outcome_ids
-from evaltap_service.record.source_states import StoredSource
 
 LOCK = "outcomes"
 
+Slot = tuple[bytes, str]
+"""A subject, and the name of an outcome. A giver has one value for each."""
 
-def add(connection: Connection, given: Sequence[Outcome]) -> None:
-    """The later value for a subject and name wins; on a tie, the one that arrived last."""
-    latest = {(each.subject, each.name): each for each in sorted(given, key=lambda o: o.time)}
-    for row in rows_with(connection, values.c.subject, {subject for subject, _ in latest}):
+
+def add(connection: Connection, giver: str, given: Sequence[Outcome]) -> None:
+    """The later value wins; on a tie, the one that arrived last."""
+    latest = _latest(given)
+    subjects = {subject for subject, _ in latest}
+    for row in rows_with(connection, values.c.subject, subjects, values.c.giver + "" == giver):
         new = latest.get((row.subject, row.name))
         if new and (new.time < row.time or new == _outcome(row)):
             del latest[row.subject, row.name]
-    known = source_states.by_name(connection).values()
-    keys = {_key(source, each): each.subject for each in latest.values() for source in known}
-    erased = {keys[key] for key in tombstones.among(connection, keys)}
-    new_ones = [each for each in latest.values() if each.subject not in erased]
-    common = {"matched": False, "kept_from": clock.now()}
-    upsert(connection, values, [o._asdict() | {"subject": o.subject, **common} for o in new_ones])
-    for source in known:
-        _link(connection, source, new_ones)
+    _put(connection, giver, list(latest.values()))
 
 
-def link_earlier_ones(connection: Connection, source: StoredSource) -> None:
-    """Link, once, the outcomes that were stored before this source was known."""
-    note = f"outcomes linked to {source.id}"
-    if not recall(connection, note):
-        _link(connection, source, map(_outcome, connection.execute(sa.select(values)).all()))
-        remember(connection, note, True)
+def replace(connection: Connection, giver: str, given: Sequence[Outcome]) -> None:
+    """Make these all that the giver says."""
+    latest = _latest(given)
+    gone = defaultdict(list)
+    for row in rows_with(connection, values.c.giver, [giver]):
+        slot = row.subject, row.name
+        if not (new := latest.get(slot)):
+            gone[row.name].append(row.subject)
+            continue
+        # An undated row is as old as its value. Or saving its file would undo later corrections.
+        if not (new.is_dated or row.is_dated) and new.value == row.value:
+            new = latest[slot] = new._replace(time=row.time)
+        if new == _outcome(row):
+            del latest[slot]
+    for name, subjects in gone.items():
+        withdraw(connection, subjects, values.c.name + "" == name, values.c.giver + "" == giver)
+    _put(connection, giver, list(latest.values()))
 
 
-def note_changes(connection: Connection, keys: Iterable[bytes]) -> None:
-    """Mark these conversations for joining again. Without outcomes, `keys` is never read."""
-    if connection.scalar(sa.select(links.c.key).limit(1)):
-        update_with(connection, links.c.key, set(keys), ~links.c.stale, stale=True)
+def withdraw(connection: Connection, subjects: Iterable[bytes], *which: Any) -> None:
+    there = {row.subject for row in rows_with(connection, values.c.subject, subjects, *which)}
+    delete_with(connection, values.c.subject, there, *which)
+    links.note_new_values(connection, there)
 
 
-def keys_of_ids(connection: Connection, id_hashes: Iterable[int]) -> Iterator[bytes]:
-    """The linked keys of these ids, for erased rows, which keep only the start of their id's key."""
-    for each in id_hashes:
-        lowest, highest = keys_with_id_hash(each)
-        query = sa.select(links.c.key).where(links.c.key.between(lowest, highest))
-        yield from connection.scalars(query).all()
+def withdraw_from(connection: Connection, giver: str, subjects: Iterable[bytes]) -> None:
+    withdraw(connection, subjects, values.c.giver + "" == giver)
 
 
-def stale(connection: Connection, source: str, limit: int) -> list[Any]:
-    query = sa.select(links).where(links.c.source == source, links.c.stale == sa.true())
-    return list(connection.execute(query.limit(limit)))
+def withdraw_mark(connection: Connection, subject: bytes, name: str, source: str) -> None:
+    withdraw(connection, [subject], values.c.name == name, values.c.source.in_(["", source]))
 
 
-def mark_as_joined(
-    connection: Connection, source: str, settled: Iterable[tuple[bytes, bytes]]
-) -> None:
-    """Link each (key, subject) pair, and mark the link as up to date."""
-    rows = [{"key": k, "subject": s, "source": source, "stale": False} for k, s in set(settled)]
-    upsert(connection, links, rows)
+def withdraw_all(connection: Connection, name: str) -> None:
+    withdraw(connection, subjects_of_name(connection, name), values.c.name + "" == name)
 
 
-def of_conversations(connection: Connection, keys: Collection[bytes]) -> dict[bytes, list[Outcome]]:
-    """Each conversation's outcomes, the earliest first. This also marks them as matched."""
-    linked = list(rows_with(connection, links.c.key, keys))
+def judge_again(connection: Connection, origin: str, rule: BadValues, source: str) -> None:
+    """Apply a source's present config to what it gave, some of which cannot be read again."""
+    its = values.c.origin == origin, values.c.value != ""
+    _apply(connection, rule, *its)
+    connection.execute(sa.update(values).where(*its).values(source=source))
+
+
+def settle(connection: Connection, name: str, giver: str, rule: BadValues) -> None:
+    """Apply a rule to the values that the giver had given with none."""
+    _apply(connection, rule, values.c.name == name, values.c.giver == giver, values.c.is_assumed)
+
+
+def _apply(connection: Connection, rule: BadValues, *which: Any) -> None:
+    by_value = defaultdict(list)
+    for row in connection.execute(sa.select(values.c.subject, values.c.value).where(*which)):
+        by_value[row.value].append(row.subject)
+    for value, subjects in by_value.items():
+        with suppress(EvaltapError):  # it keeps the meaning that it had
+            judged = {"is_bad": is_bad(value, rule), "is_assumed": not rule.says_what_is_bad}
+            update_with(
+                connection, values.c.subject, subjects, *which, values.c.value == value, **judged
+            )
+        links.note_new_values(connection, subjects)
+
+
+def subjects_of_name(connection: Connection, name: str) -> set[bytes]:
+    return set(connection.scalars(sa.select(values.c.subject).where(values.c.name == name)))
+
+
+def subjects_of_giver(connection: Connection, giver: str) -> set[bytes]:
+    return set(connection.scalars(sa.select(values.c.subject).where(values.c.giver == giver)))
+
+
+def has_any(connection: Connection, name: str) -> bool:
+    return bool(
+        connection.scalar(sa.select(values.c.subject).where(values.c.name == name).limit(1))
+    )
+
+
+def assumed(connection: Connection, name: str) -> list[Any]:
+    """How many `times` each `origin` gave each `value` that was judged with no rule."""
+    columns = values.c.origin, values.c.value
+    query = sa.select(*columns, sa.func.count().label("times")).group_by(*columns)
+    return list(connection.execute(query.where(values.c.name == name, values.c.is_assumed)))
+
+
+def of_conversations(
+    connection: Connection, source: str, keys: Collection[bytes], other_sources: list[str]
+) -> tuple[dict[bytes, list[Outcome]], set[tuple[bytes, str]]]:
+    """Each conversation's outcomes, the earliest first; and the keys and names that are ambiguous.
+
+    This also notes of each value that it is matched, and whether it is ambiguous.
+    """
+    linked = links.of_conversations(connection, keys)
     subjects = {link.subject for link in linked}
+    ours = values.c.source.in_(["", source])
+    rows = list(rows_with(connection, values.c.subject, subjects, ours))
+    update_with(connection, values.c.subject, subjects, ours, ~values.c.matched, matched=True)
+
+    shared = links.found_in(connection, {r.subject for r in rows if not r.source}, other_sources)
     by_subject = defaultdict(list)
-    for row in rows_with(connection, values.c.subject, subjects):
-        by_subject[row.subject].append(row)
-    update_with(connection, values.c.subject, subjects, ~values.c.matched, matched=True)
-    found: dict[bytes, list[Any]] = defaultdict(list)
+    for row in sorted(rows, key=lambda row: (row.time, row.kept_from)):
+        is_ambiguous = row.subject in shared and not row.source
+        by_subject[row.subject].append((row, is_ambiguous))
+        if is_ambiguous != bool(row.is_ambiguous):
+            its = values.c.name == row.name, values.c.giver == row.giver
+            flag = is_ambiguous or None
+            update_with(connection, values.c.subject, [row.subject], *its, is_ambiguous=flag)
+            links.note_new_values(connection, [row.subject], but=source)
+
+    found: dict[bytes, list[Outcome]] = defaultdict(list)
+    unclear = set()
     for link in linked:
-        found[link.key] += by_subject[link.subject]
-    return {
-        key: [_outcome(row) for row in sorted(rows, key=lambda row: (row.time, row.kept_from))]
-        for key, rows in found.items()
-    }
+        for row, is_ambiguous in by_subject[link.subject]:
+            if is_ambiguous:
+                unclear.add((link.key, row.name))
+            else:
+                found[link.key].append(_outcome(row))
+    return {key: sorted(each, key=lambda o: o.time) for key, each in found.items()}, unclear
 
 
 def unmatched(connection: Connection) -> dict[str, int]:
+    ids = sa.select(sa.func.count(values.c.subject.distinct())).where(
+        values.c.matched == sa.false()
+    )
     return {
-        name: connection.scalar(
-            sa.select(sa.func.count()).where(values.c.name == name, values.c.matched == sa.false())
-        )
-        or 0
+        name: connection.scalar(ids.where(values.c.name == name)) or 0
         for name in outcome_ids(connection)
     }
 
 
+def ambiguous(connection: Connection) -> list[Any]:
+    """For each `origin` and `name`, how many `ids` are in several sources."""
+    columns = values.c.origin, values.c.name
+    query = sa.select(*columns, sa.func.count(values.c.subject.distinct()).label("ids"))
+    return list(
+        connection.execute(query.where(values.c.is_ambiguous.is_not(None)).group_by(*columns))
+    )
+
+
 def erase(connection: Connection, ids: Collection[str], keys: Collection[bytes]) -> None:
     """`ids` and `keys` are those of a conversation and its exchanges."""
-    subjects = {link.subject for link in rows_with(connection, links.c.key, keys)}
-    forget(connection, subjects)
-    for reading in readings(connection).values():
-        if any(id in reading.last_rejection for id in ids):
-            save_reading(connection, reading._replace(last_rejection=""))
+    forget(connection, keys)
+    readings.erase(connection, ids)
 
 
-def forget(connection: Connection, subjects: Collection[bytes]) -> None:
-    delete_with(connection, values.c.subject, subjects)
-    delete_with(connection, links.c.subject, subjects)
+def forget(connection: Connection, keys: Collection[bytes]) -> None:
+    """Delete what was said of erased conversations. Another source's with the same id is spared."""
+    linked = links.of_conversations(connection, keys)
+    for link in linked:
+        its = values.c.source.in_(["", link.source])
+        delete_with(connection, values.c.subject, [link.subject], its)
+    links.drop_unlisted(connection, keys)
+    links.unlink_forgotten(connection, {link.subject for link in linked})
 
 
-def unlink_forgotten(connection: Connection, subjects: Collection[bytes]) -> None:
-    has_a_value = sa.exists().where(values.c.subject == links.c.subject)
-    delete_with(connection, links.c.subject, subjects, ~has_a_value)
+def _latest(given: Iterable[Outcome]) -> dict[Slot, Outcome]:
+    return {(each.subject, each.name): each for each in sorted(given, key=lambda o: o.time)}
 
 
-class Reading(NamedTuple):
-    """The counts and problems of one source of outcomes, under its present config."""
-
-    name: str
-    lane: str
-    used: int = 0
-    rejected: int = 0
-    last_rejection: str = ""
-    problem_kind: str = ""
-    problem: str = ""
-
-
-def readings(connection: Connection) -> dict[str, Reading]:
-    query = sa.select(*outcome_sources.c[Reading._fields])
-    return {row.name: Reading(*row) for row in connection.execute(query)}
-
-
-def save_reading(connection: Connection, reading: Reading) -> None:
-    upsert(connection, outcome_sources, [reading._asdict()])
+def _put(connection: Connection, giver: str, given: list[Outcome]) -> None:
+    known = source_states.by_name(connection).values()
+    keys = {
+        links.key_in(source, each.id, each.is_exchange): each.subject
+        for each in given
+        for source in known
+        if each.source in ("", source.name)
+    }
+    erased = {keys[key] for key in tombstones.among(connection, keys)}
+    given = [each for each in given if each.subject not in erased]
+    common = {"giver": giver, "matched": False, "is_ambiguous": None, "kept_from": clock.now()}
+    upsert(connection, values, [o._asdict() | {"subject": o.subject, **common} for o in given])
+    for source in known:
+        links.link(connection, source, given)
+    # An exchange's outcome is linked to its conversation too.
+    links.note_new_values(connection, {each.subject for each in given if each.is_exchange})
 
 
 def _outcome(row: Any) -> Outcome:
     return Outcome(*(getattr(row, name) for name in Outcome._fields))
-
-
-def _key(source: StoredSource, outcome: Outcome) -> bytes:
-    return digest(
-        "exchange" if outcome.is_exchange else "conversation", source.namespace, outcome.id
-    )
-
-
-def _link(connection: Connection, source: StoredSource, given: Iterable[Outcome]) -> None:
-    pairs = {(_key(source, each), each.subject) for each in given}
-    rows = [{"key": k, "subject": s, "source": source.name, "stale": True} for k, s in pairs]
-    upsert(connection, links, rows)

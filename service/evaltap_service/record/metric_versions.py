@@ -25,8 +25,16 @@ def outcome_ids(connection: Connection) -> dict[str, int]:
     return {
         name.removeprefix(OUTCOME_PREFIX): id
         for id, name in names
-        if name.startswith(OUTCOME_PREFIX)
+        if name.startswith(OUTCOME_PREFIX) and name != OUTCOME_PREFIX
     }
+
+
+def retire_outcome(connection: Connection, name: str) -> None:
+    """It loses its name and keeps its number, which rows of erased conversations may still have."""
+    versions = tables.metric_versions
+    nameless = {"name": OUTCOME_PREFIX, "version": sa.cast(versions.c.id, sa.Text)}
+    its = versions.c.name == OUTCOME_PREFIX + name
+    connection.execute(sa.update(versions).where(its).values(nameless))
 
 
 def ids_of_metrics(store: Store, metrics: Collection[Metric]) -> dict[str, int]:

@@ -50,7 +50,8 @@ def decide(
     notes = []
     if baseline is None and not accepting:
         notes.append(
-            "There is no baseline, so regressions cannot be seen; `gate --accept` writes one."
+            "There is no baseline, so only thresholds, expectations and promoted cases guard this. "
+            "Whoever approves a release writes one with `gate --accept`."
         )
     elif baseline:
         baseline.cases = [old for old in baseline.cases if any(old.id == case.id for case in cases)]

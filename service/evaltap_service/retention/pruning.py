@@ -29,7 +29,7 @@ from evaltap_service.db.store import Store
 from evaltap_service.drift.tables import drift_sums
 from evaltap_service.ingest import time_index
 from evaltap_service.judges.tables import judge_queue
-from evaltap_service.outcomes import stored_outcomes
+from evaltap_service.outcomes import links, stored_outcomes
 from evaltap_service.outcomes.tables import outcome_values
 from evaltap_service.project import Project
 from evaltap_service.record import kept_exchanges, source_states
@@ -292,7 +292,10 @@ _CONSEQUENCES: dict[sa.Table, Also] = {
     conversations_tables.kept_conversations: lambda c, rows: kept_conversations.drop(
         c, [row.key for row in rows]
     ),
-    outcome_values: lambda c, rows: stored_outcomes.unlink_forgotten(c, [r.subject for r in rows]),
+    outcome_values: lambda c, rows: links.unlink_forgotten(c, [r.subject for r in rows]),
+    conversations_tables.rated: lambda c, rows: links.drop_unlisted(
+        c, [row.conversation for row in rows]
+    ),
 }
 """What else must be done when rows of these tables expire."""
 

@@ -9,7 +9,7 @@ from evaltap.hashing import digest
 from evaltap_service.db.queries import Connection, rows_with
 from evaltap_service.record import source_states
 from evaltap_service.record import tables as record_tables
-from evaltap_service.record.metric_versions import outcome_ids
+from evaltap_service.record.metric_versions import OUTCOME_PREFIX, metric_names
 from evaltap_service.record.rows import Grading, Line, about_exchange
 from evaltap_service.record.tables import exchanges, metric_versions
 
@@ -67,7 +67,9 @@ def lines_of(
         connection, record_tables.verdicts.c.key, (row.key for row, _ in wanted.values())
     )
     reasons = {(each.key, each.metric_id, each.outcome): each.reason for each in said}
-    of_outcomes = set(outcome_ids(connection).values())  # kept like verdicts, but not ours
+    # Outcomes are kept like verdicts, but are not ours to send.
+    named = metric_names(connection).items()
+    of_outcomes = {id for id, name in named if name.startswith(OUTCOME_PREFIX)}
     lines = []
     for row, ids in wanted.values():
         about = about_exchange(row.details, row.time)

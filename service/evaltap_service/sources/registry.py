@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from evaltap_service.base.config import sources
-from evaltap_service.base.config.sources.outcomes import FileOutcomes
 from evaltap_service.sources.base import FindFunction, Source
 
 
@@ -19,10 +18,6 @@ def open_source(
         from evaltap_service.sources.bigquery import Table
 
         return Table(source)
-    if isinstance(source, FileOutcomes):
-        from evaltap_service.sources.files.edited_files import EditedFiles
-
-        return EditedFiles(source, root)
     from evaltap_service.sources.files.source import Files
 
     return Files(source, root)

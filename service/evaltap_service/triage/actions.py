@@ -1,7 +1,7 @@
 """Promote, dismiss, regroup and undo. The terminal, the pages and the API all act through this."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 import yaml
@@ -24,7 +24,7 @@ from evaltap_service.triage import (
 )
 from evaltap_service.triage.candidates import Candidate
 from evaltap_service.triage.case_delivery import Delivery
-from evaltap_service.triage.case_drafts import CaseDraft, Drafts, Edits
+from evaltap_service.triage.case_drafts import CaseDraft, Drafts, Edits, says_the_opposite
 from evaltap_service.triage.decision_log import Decision
 from evaltap_service.triage.failure_states import Scope
 from evaltap_service.triage.inbox import View
@@ -166,13 +166,17 @@ class Triage:
         with self._store.reading() as connection:
             earlier = stored_cases.find(connection, draft.case.id, key=draft.key)
             made = earlier and decision_log.find(connection, earlier.decision)
+        if earlier and says_the_opposite(earlier.id, draft):
+            return self.promote_drafts([draft], who, "a conversation", replacing=[earlier])[0]
         if edits and edits != Edits():
             self._require_edits_survive(draft, earlier)
         if earlier and made:
             return self._promotion(made, earlier.id, earlier.warning, self.delivery.push())
         return self.promote_drafts([draft], who, "a conversation")[0]
 
-    def promote_drafts(self, drafts: list[CaseDraft], who: str, subject: str) -> list[Promotion]:
+    def promote_drafts(
+        self, drafts: list[CaseDraft], who: str, subject: str, replacing: Sequence[StoredCase] = ()
+    ) -> list[Promotion]:
         """Promote exchanges that did not fail. Undoing the one decision removes all its cases."""
         with self._store.writing(LOCK) as connection:
             new = [draft for draft in drafts if not stored_cases.find(connection, draft.case.id)]
@@ -180,6 +184,7 @@ class Triage:
                 raise Changed(f"there is a case of that already: `{drafts[0].case.id}`")
             made = counted(len(new), "case") if subject == PASSING_TRAFFIC else new[0].case.id
             decision = decision_log.record(connection, who, "promoted", subject, made)
+            self.delivery.withdraw(connection, list(replacing), decision.id)
             for draft in new:
                 self.delivery.add(connection, draft, decision.id)
             for draft in new:

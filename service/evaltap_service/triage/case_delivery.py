@@ -83,7 +83,7 @@ class Delivery:
         for path, checksum in files.items():
             if path.exists() and checksum_of(path.read_text("utf-8", "replace")) != checksum:
                 raise EvaltapError(
-                    f"{path} has been edited since; delete it yourself, then undo again"
+                    f"{path} has been edited since; delete it yourself, then try again"
                 )
         for case in withdrawn:
             stored_cases.withdraw(connection, case, decision)

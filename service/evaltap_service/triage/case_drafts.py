@@ -312,3 +312,9 @@ def _require_possible(expected: Expected) -> None:
         raise FieldError("forbidden_tools", f"`{name}` cannot be both expected and forbidden")
     if expected.max_steps is not None and expected.max_steps < len(needed):
         raise FieldError("max_steps", f"the tools that must be called take {len(needed)} steps")
+
+
+def says_the_opposite(case_id: str, draft: CaseDraft) -> bool:
+    """Whether one of the two was made when the turn counted as good, and the other when as bad."""
+    kinds = {id.rpartition("-")[0] for id in (case_id, draft.case.id)}
+    return kinds == {"passing", "went-badly"}

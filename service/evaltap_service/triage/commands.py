@@ -112,7 +112,8 @@ def themes(
         rows.add_row(
             styled(theme.id, "bold"), share(theme.share, theme.estimated), f"{theme.open:,}", *named
         )
-    none = "open failures in that week" if project.metrics else "metrics, so nothing is graded"
+    period = "" if all_time else " in that week"
+    none = f"open failures{period}" if project.metrics else "metrics, so nothing is graded"
     return show(rows if found else f"There are no {none}.")
 
 

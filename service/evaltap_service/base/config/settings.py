@@ -16,6 +16,7 @@ from pydantic import (
     field_validator,
 )
 
+from evaltap.errors import suggest
 from evaltap.exchange import LabelValue
 from evaltap.judging.model import JudgeModel
 from evaltap.judging.options import check_options
@@ -309,6 +310,17 @@ class Settings(Section):
         repeated = next((each.name for each in outcomes if names.count(each.name) > 1), None)
         if repeated is not None:
             raise ValueError(f"two sources have the name `{repeated}`; rename one")
+        logs = [each.name for each in info.data.get("sources", ())]
+        for each in outcomes if "sources" in info.data else ():
+            if each.source is not None and each.source not in logs:
+                raise ValueError(
+                    f"`{each.name}` names no source of logs: {suggest(each.source, logs)}"
+                )
+            if each.listed and each.source is None and len(logs) > 1:
+                raise ValueError(
+                    f"`{each.name}` takes unlisted conversations as good, so say whose it "
+                    f"lists, as in `source: {logs[0]}`"
+                )
         return outcomes
 
     @field_validator("sources", "outcomes", mode="before")

@@ -28,13 +28,21 @@ function use(control) {
   control.matches("input") ? control.focus() : control.click();
 }
 
+// Where the button that is pressed is itself the answer, and none is the default, the choice stays open.
+function submit(form) {
+  const choices = form.querySelectorAll("button[name]");
+  const chosen = form.querySelector("button[data-default]");
+  if (choices.length > 1 && !chosen) return choices[0].focus();
+  form.requestSubmit(chosen ?? choices[0]);
+}
+
 document.addEventListener("keydown", (event) => {
   const { key, target } = event;
   if (key === "Escape" && !currentRow()) {
     if (takesText(target)) event.preventDefault(); // a search field would lose its text
     return lastRow ? lastRow.focus() : target.blur();
   }
-  if (key === "Enter" && (event.ctrlKey || event.metaKey)) return target.form?.requestSubmit();
+  if (key === "Enter" && (event.ctrlKey || event.metaKey)) return target.form && submit(target.form);
   if (event.ctrlKey || event.metaKey || event.altKey || takesText(target)) return;
   if (target.matches("select") && !target.closest(".filters")) return;
   if (key === "j" || key === "k") {

@@ -1,6 +1,6 @@
 """The keys of a source of outcomes, which may be of any kind."""
 
-from typing import Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, field_validator, model_validator
 
@@ -17,11 +17,38 @@ _ONLY_FOR_EXCHANGES = CommonSource.model_fields.keys() - {
 }
 
 
-class OutcomeKeys(BaseModel):
+class BadValues(BaseModel):
+    """Which values of an outcome are bad."""
+
+    bad: list[str] | None = None
+    """The values that are bad, such as `yes` or `[refund, chargeback]`. The others are good."""
     bad_below: float | None = None
     """For values that are numbers, such as stars: those under this are bad."""
+    bad_above: float | None = None
+    """For values that are numbers, such as an amount refunded: those over this are bad."""
+
+    @field_validator("bad", mode="before")
+    @classmethod
+    def _as_texts(cls, given: Any) -> list[str] | None:
+        if given is None:
+            return None
+        values = given if isinstance(given, list) else [given]
+        if not values or not all(isinstance(each, str | int | float) for each in values):
+            raise ValueError("should be a value such as `yes`, or a list of values")
+        return [str(each).strip().casefold() for each in values]
+
+    @property
+    def says_what_is_bad(self) -> bool:
+        return (self.bad, self.bad_below, self.bad_above) != (None, None, None)
+
+
+class OutcomeKeys(BadValues):
+    listed: Literal["bad"] | None = None
+    """`bad` if it lists the conversations that went badly. The rest are good, after `delay`."""
+    source: str | None = None
+    """The source of logs whose conversations it is about. By default the one that has the id."""
     delay: Seconds | None = None
-    """How long drift detection waits for a conversation's outcome. By default it is learned."""
+    """How long an outcome may take to arrive. By default, drift detection learns it."""
 
     @field_validator("fields", check_fields=False)
     @classmethod
@@ -38,6 +65,10 @@ class OutcomeKeys(BaseModel):
         key = min(self.model_fields_set & _ONLY_FOR_EXCHANGES, default=None)
         if key is not None:
             raise ValueError(f"`{key}` means nothing to a source of outcomes; remove it")
+        if self.listed and "name" in getattr(self, "fields", ()):
+            raise ValueError(
+                "a list is of one outcome; pick its rows with `where`, not `fields.name`"
+            )
         return self
 
 
