@@ -23,6 +23,10 @@ def recorded() -> list[Messages]:
     return [run["traj"][: _replies(run["traj"])[-1] + 1] for run in runs]
 
 
+def chance_of_bad(fault: str | None) -> float:
+    return 0.7 if fault else 0.1
+
+
 def _replies(messages: Messages) -> list[int]:
     return [
         n for n, m in enumerate(messages) if m["role"] == "assistant" and not m.get("tool_calls")
@@ -216,4 +220,4 @@ class Faults:
         return [(messages, truth.get(n)) for n, messages in enumerate(conversations)]
 
     def is_rated_bad(self, fault: str | None) -> bool:
-        return self.random.random() < (0.7 if fault else 0.1)
+        return self.random.random() < chance_of_bad(fault)

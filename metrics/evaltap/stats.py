@@ -139,7 +139,7 @@ class Estimate(NamedTuple):
     interval: tuple[float, float]
 
 
-def weighted_share(groups: Iterable[tuple[float, float, int]]) -> Estimate | None:
+def weighted_share(groups: Iterable[tuple[float, float, float]]) -> Estimate | None:
     """Each is a unit's weight, the part of that which counts, and the number of such units."""
     groups = list(groups)
     if not (total := sum(weight * n for weight, _, n in groups)):

@@ -20,10 +20,12 @@ from evaltap.hashing import digest
 from evaltap.project import ProjectCode
 from evaltap_service.base import clock
 from evaltap_service.discovery.config_edit import with_metrics_module
+from evaltap_service.discovery.evidence import measured
+from evaltap_service.discovery.examples import Example
 from evaltap_service.discovery.features import Features
-from evaltap_service.discovery.holdout import Example, confirmed_rules, split
 from evaltap_service.discovery.metric_source import check_definition, name_for
 from evaltap_service.discovery.packed_exchanges import pack
+from evaltap_service.discovery.proof import searched_and_tested
 from evaltap_service.discovery.proposal import Proposal, module_of
 from evaltap_service.discovery.rules import Condition, Rule
 from servers.scripted_model import Say, score, transcript
@@ -87,7 +89,7 @@ def test_on_real_rewards_it_finds_nothing_and_says_what_it_would_take(team, reco
     team.log({"id": n, "messages": messages} for n, messages in enumerate(recorded()))
     rows = (f"{n},{run['reward']}" for n, run in enumerate(runs))
     team.write("outcomes.csv", "\n".join(["conversation_id,value", *rows]))
-    team.configure(LOGS | {"turns": "all"}, outcomes=[RATINGS])
+    team.configure(LOGS | {"turns": "all"}, outcomes=[RATINGS | {"bad": 0}])
     team.run("sweep")
     found = team.json("discover", "--out", "found.py")
     assert found["proposals"] == [] and not (team.folder / "found.py").exists()
@@ -98,7 +100,7 @@ def test_the_code_of_every_kind_of_rule_flags_what_the_rule_does(team, recording
     faults = Faults(0)
     planted = faults.planted(recorded(), 120, faults.findable())
     exchanges = [example(n, m, True).read() for n, (m, _) in enumerate(planted)]
-    features, chance = Features(exchanges.__getitem__, [True] * 120), random.Random(0)
+    features, chance = Features(exchanges.__getitem__, 120), random.Random(0)
     by_kind = {}
     for condition, bits in zip(features.conditions, features.matrix, strict=True):
         by_kind.setdefault(condition.kind, []).append((condition, bits))
@@ -255,6 +257,145 @@ def test_without_outcomes_it_offers_habits_and_news_as_untested(team):
     assert not habit["evidence"]["tested"] and "nothing here is tested" in found["notes"][0]
 
 
+def test_a_few_marks_leave_what_was_untested_on_show(team):
+    def record(n):
+        calls = [{"name": name} for name in (["refund"] if n in (7, 8) else ["look", "refund"])]
+        return chat(n, tool_calls=calls, conversation_id=f"c{n}")
+
+    team.log(map(record, range(300)))
+    team.run("sweep")
+    (habit,) = team.json("discover")["proposals"]
+    team.run("mark", "c1", "bad")
+    assert [each["id"] for each in team.json("discover")["proposals"]] == [habit["id"]]
+    team.write(
+        "outcomes.csv",
+        "\n".join(["conversation_id,value", *(f"c{n},{n % 5 > 0}" for n in range(8, 68))]),
+    )
+    team.configure(outcomes=[RATINGS])
+    team.run("sweep")
+    found = team.json("discover")
+    (lead,) = (each for each in found["leads"] if each["id"] == habit["id"])
+    assert not found["proposals"] and lead["evidence"]["examples"]["to_rate"] == ["c7"]
+
+
+def test_rating_what_a_lead_names_proves_it(team):
+    replies = [GAVE_UP if n % 12 == 0 else "Here you are." for n in range(400)]
+    team.log(chat(n, reply, conversation_id=f"c{n}") for n, reply in enumerate(replies))
+    rows = (f"c{n},{n % 4 != 1 and n not in (0, 12, 24)}" for n in range(48))
+    team.write("outcomes.csv", "\n".join(["conversation_id,value", *rows]))
+    team.configure(outcomes=[RATINGS])
+    team.run("sweep")
+    found = team.json("discover", "--out", "found.py")
+    (lead,) = found["leads"]
+    assert not found["proposals"] and not (team.folder / "found.py").exists()
+    assert "4 rated conversations that it flags, 3 went badly" in lead["evidence"]["summary"]
+    assert lead["name"].replace("_", "") not in team.run("digest").stdout.replace("_", "")
+    printed = team.run("discover").stdout
+    assert "a lead" in printed and "Nothing was found" not in printed
+    for id in lead["evidence"]["examples"]["to_rate"]:
+        assert int(id[1:]) >= 48 and replies[int(id[1:])] == GAVE_UP
+        team.run("mark", id, "bad")
+    found = team.json("discover")
+    assert [each["id"] for each in found["proposals"]] == [lead["id"]] and not found["notes"]
+    assert lead["name"].replace("_", "") in team.run("digest").stdout.replace("_", "")
+
+
+def test_shuffled_ratings_seldom_prove_anything():
+    chance, words = random.Random(0), [f"w{a}{b}" for a in "abcdefgh" for b in "abcdefgh"]
+    bodies = [
+        pack(
+            Exchange(
+                reply=" ".join(chance.sample(words, 6)),
+                tool_calls=[ToolCall(chance.choice(words[:5]))],
+            )
+        )
+        for _ in range(120)
+    ]
+    runs = (
+        searched_and_tested(
+            [Example(bytes([n]), chance.random() < 0.3, body) for n, body in enumerate(bodies)]
+        )
+        for _ in range(30)
+    )
+    assert sum(bool(each.proved) for each in runs) <= 3
+
+
+def test_a_source_that_goes_worse_is_not_a_fault_of_its_words(team):
+    chance, rows = random.Random(2), ["conversation_id,value"]
+    for name, reply, bad in (
+        ("bank", "Your balance is ready.", 0.45),
+        ("shop", "It ships soon.", 0.05),
+    ):
+        records = (chat(n, reply, conversation_id=f"{name}{n}") for n in range(200))
+        team.write(f"{name}.jsonl", "\n".join(map(json.dumps, records)) + "\n")
+        rows += [f"{name}{n},{chance.random() >= bad}" for n in range(200)]
+    team.write("outcomes.csv", "\n".join(rows))
+    sources = [{"name": name, "kind": "file", "path": f"{name}.jsonl"} for name in ("bank", "shop")]
+    team.configure(sources=sources, outcomes=[RATINGS])
+    team.run("sweep")
+    found = team.json("discover")
+    assert (found["rated"], found["proposals"], found["segments"]) == (400, [], [])
+    assert team.json("discover", "--source", "shop")["rated"] == 200
+
+
+def test_precision_is_of_all_traffic_where_only_the_bad_are_listed(team):
+    chance = random.Random(3)
+    gave_up = [chance.random() < 0.1 for _ in range(3000)]
+    team.log(
+        chat(n, GAVE_UP if each else "Done.", conversation_id=f"c{n}")
+        for n, each in enumerate(gave_up)
+    )
+    refunded = (
+        f"c{n}" for n, each in enumerate(gave_up) if chance.random() < (0.4 if each else 0.02)
+    )
+    team.write("outcomes.csv", "\n".join(["conversation_id", *refunded]))
+    team.configure(outcomes=[RATINGS | {"listed": "bad"}], conversations={"per_day": 600})
+    team.run("sweep")
+    (proposal,) = team.json("discover")["proposals"]
+    low, high = proposal["evidence"]["precision_interval"]
+    assert 0.25 < low < 0.4 < high < 0.55
+
+
+def test_a_way_to_open_is_no_segment(team):
+    def make(chance):
+        if chance.random() < 0.3:
+            return {"prompt": f"Can you help me with {chance.randrange(999)}?"}, 0.6
+        return {"prompt": f"{chance.randrange(999)}"}, 0.1
+
+    rated(team, 400, make)
+    found = team.json("discover")
+    assert found["proposals"] == found["segments"] == []
+
+
+def test_comments_group_the_bad_conversations_and_seed_the_rubrics(team, model):
+    said = {
+        0: ["It gave up on me", "the bot just gave up", "Gave up at once, says ann@b.example"],
+        1: ["Quoted the wrong price", "price was wrong", "wrong price again"],
+    }
+    team.log(
+        chat(n, GAVE_UP if n % 20 == 0 else "Done.", conversation_id=f"c{n}") for n in range(120)
+    )
+    rows = [
+        f"c{n},{n % 20 > 3},{said.get(n % 20, [''] * 3)[n // 20 % 3]!r}".replace("'", '"')
+        for n in range(120)
+    ]
+    team.write("outcomes.csv", "\n".join(["conversation_id,value,comment", *rows]))
+    team.configure(outcomes=[RATINGS], judge=model.settings(price={"input": 1, "output": 1}))
+    team.run("sweep")
+    model.script = lambda _: Say('{"rubrics": []}')
+    groups = team.json("discover")["comments"]
+    assert sorted((each["size"], each["comment"] in said[0]) for each in groups) == [
+        (6, False),
+        (6, True),
+    ]
+    (drafting,) = map(transcript, model.requests)
+    assert "price" in drafting and "ann@b.example" not in drafting
+    team.run("erase", *(f"c{n}" for n in range(1, 120, 20)), "--yes")
+    with team.serving() as served:
+        shown = served.get("/api/proposals").text + served.get("/discover").text
+    assert "gave up" in shown.lower() and "price" not in shown
+
+
 def test_a_rubric_must_hold_on_conversations_that_its_writer_never_saw(team, model):
     def make(chance):  # no rule can say that a sum is wrong
         a, b, is_wrong = chance.randrange(999), chance.randrange(999), chance.random() < 0.2
@@ -337,18 +478,16 @@ def test_in_the_demo_from_a_proposal_to_a_gate_that_rejects_the_agent(page, tmp_
     reviewer.run("gate")
 
 
-def test_a_broad_rule_that_held_by_chance_does_not_hide_a_sharp_one():
+def test_a_broad_rule_does_not_hide_a_sharp_one():
     def conversation(n):
-        """In the searched part alone, any lookup goes with a bad outcome."""
         gave_up, looked = n % 20 == 0, n % 2 == 0
         x = Exchange(reply=GAVE_UP if gave_up else "Done.", tool_calls=[ToolCall("look")] * looked)
-        return Example(digest("conversation", str(n)), gave_up, pack(x)), looked and n % 3 == 0
+        return Example(digest("conversation", str(n)), gave_up or (looked and n % 7 == 0), pack(x))
 
-    is_unlucky = dict(map(conversation, range(1000)))
-    searched, held = split(list(is_unlucky))
-    searched = [each._replace(is_bad=each.is_bad or is_unlucky[each]) for each in searched]
-    (found,) = confirmed_rules(searched + held)
-    assert found.evidence.precision == found.evidence.recall == 1
+    examples = list(map(conversation, range(1000)))
+    sharp = searched_and_tested(examples).proved[0]
+    evidence = measured(examples, sharp.flagged, sharp.selection)
+    assert (evidence.flagged, evidence.precision) == (50, pytest.approx(1))
 
 
 def test_the_code_of_a_rule_with_several_labels_flags_each_of_them(team):

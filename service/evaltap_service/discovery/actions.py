@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from evaltap_service.base.errors import ReadOnlyStore
 from evaltap_service.base.wording import iso
 from evaltap_service.conversations import lookup
+from evaltap_service.conversations.transcript import KeptConversation
+from evaltap_service.db.queries import Connection
 from evaltap_service.db.store import Store
 from evaltap_service.discovery import stored_proposals
 from evaltap_service.discovery.proposal import Look, Proposal
@@ -17,12 +19,21 @@ from evaltap_service.project import Project
 from evaltap_service.triage.case_drafts import Drafts
 
 
+class Comments(NamedTuple):
+    """Bad conversations that no metric caught, and on which much the same was written."""
+
+    typical: str
+    size: int
+    examples: list[KeptConversation]
+
+
 def discover(
     project: Project,
     store: Store,
     drafts: Drafts,
     since: float = 0,
     outcome: str | None = None,
+    source: str | None = None,
     budget: RunBudget | None = None,
     progress: Callable[[str], None] = lambda _: None,
 ) -> tuple[Look, list[Proposal]]:
@@ -31,24 +42,37 @@ def discover(
     with suppress(ReadOnlyStore):
         join_outcomes(project, store)
     redactor = partial(drafts.redactor, surroundings=drafts.surroundings(), always=True)
-    look, found = MetricFinder(project, store, redactor, since, outcome, budget, progress).look()
+    finder = MetricFinder(project, store, redactor, since, outcome, source, budget, progress)
+    look, found = finder.look()
     with suppress(ReadOnlyStore), store.writing(stored_proposals.LOCK) as connection:
         stored_proposals.save(connection, look, found, with_judges=budget is not None)
     return look, found
 
 
+def comments(connection: Connection, look: Look | None) -> list[Comments]:
+    """Without the groups whose comments have since been erased."""
+    found = []
+    for group in look.comments if look else []:
+        examples = lookup.load(connection, list(map(bytes.fromhex, group.examples)), ())
+        said = (o.comment for each in examples for o in each.outcomes if o.is_bad and o.comment)
+        if typical := next(said, None):
+            found.append(Comments(typical, group.size, examples))
+    return found
+
+
 def as_json(store: Store, look: Look | None, found: list[Proposal]) -> dict[str, Any]:
-    """Segments stand apart from the proposals, and examples go by their own ids."""
-    entries = []
+    """Segments and leads stand apart from the proposals, and examples go by their own ids."""
+    lists: dict[str, list[Any]] = {"proposals": [], "segments": [], "leads": []}
     with store.reading() as connection:
         for each in found:
             ids = {
                 side: [c.id for c in lookup.load(connection, list(map(bytes.fromhex, keys)), ())]
                 for side, keys in each.examples.items()
             }
-            entries.append(each.model_copy(update={"examples": ids}).as_json())
-    return {
-        "proposals": [each for each in entries if each["kind"] != "segment"],
-        "segments": [each for each in entries if each["kind"] == "segment"],
-        **(look.model_dump() | {"at": iso(look.at)} if look else {}),
-    }
+            name = "leads" if each.lead else "segments" if each.kind == "segment" else "proposals"
+            lists[name].append(each.model_copy(update={"examples": ids}).as_json())
+        grouped = [
+            {"comment": each.typical, "size": each.size, "examples": [c.id for c in each.examples]}
+            for each in comments(connection, look)
+        ]
+    return lists | (look.model_dump() | {"at": iso(look.at), "comments": grouped} if look else {})

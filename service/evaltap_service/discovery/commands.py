@@ -10,13 +10,20 @@ from typer import Argument, Option
 from evaltap.errors import EvaltapError
 from evaltap_service.base.config.loading import load_config
 from evaltap_service.base.config.times import epoch_of
-from evaltap_service.base.wording import counted, dollars, local_user, percent, with_interval
+from evaltap_service.base.wording import (
+    counted,
+    dollars,
+    local_user,
+    one_line,
+    percent,
+    with_interval,
+)
 from evaltap_service.discovery import actions, proposal_decisions
-from evaltap_service.discovery.proposal import ASSOCIATION, module_of
+from evaltap_service.discovery.proposal import ASSOCIATION, UNPROVED, module_of
 from evaltap_service.judges.budget_option import JudgeBudget, spending
 from evaltap_service.project import Project
 from evaltap_service.shell import output_files, terminal
-from evaltap_service.shell.options import AsJson, ConfigPath, Since
+from evaltap_service.shell.options import AsJson, ConfigPath, OneSource, Since
 from evaltap_service.shell.terminal import note, show, show_json, styled
 from evaltap_service.triage.actions import Triage
 
@@ -31,6 +38,7 @@ def discover(
     outcome: Annotated[
         str | None, Option(metavar="NAME", help="Only this one; by default any that is bad.")
     ] = None,
+    source: OneSource = None,
     no_judges: Annotated[
         bool, Option("--no-judges", help="Ask no model, even with `judge.model`.")
     ] = False,
@@ -40,7 +48,7 @@ def discover(
 ) -> None:
     """Propose metrics that would catch the bad conversations that none of yours does.
 
-    Each is tested on conversations that the search never saw. Finding nothing is a result.
+    Each must beat what the search finds in shuffled ratings. The best that do not are leads.
     """
     project = Project(load_config(config))
     output_files.require_writable(out)
@@ -63,13 +71,14 @@ def discover(
             triage.drafts,
             epoch_of(since) or 0,
             outcome,
+            source,
             budget if model else None,
             report,
         )
     result = actions.as_json(store, look, found)
     show_json(result) if as_json else _show(result)
     if out and result["proposals"]:
-        output_files.write(out, module_of(found))
+        output_files.write(out, module_of([each for each in found if not each.lead]))
         note(f"Wrote {out}. Read it, and add it to `metrics` in evaltap.yaml.")
     elif out:
         note(f"There is nothing to write to {out}.")
@@ -110,10 +119,20 @@ def _show(result: dict[str, Any]) -> None:
         _show_evidence(each["evidence"])
     if any(each["evidence"]["tested"] for each in (*result["proposals"], *result["segments"])):
         show(ASSOCIATION)
-    for text in result["notes"]:
-        show(text)
     if result["proposals"]:
         show("`evaltap accept NAME` puts one on the review branch, and --out FILE writes them all.")
+    if result["comments"]:
+        show("\n", styled("What was said of those that failed no metric", "bold"))
+    for each in result["comments"]:
+        like = f"{each['size']:,} like: {one_line(each['comment'], 100)} "
+        show(f"  {like}", styled(f"({', '.join(each['examples'])})", "dim"))
+    if result["leads"]:
+        show(f"\n{UNPROVED} To settle one, rate what it names with `evaltap mark`.\n")
+    for each in result["leads"]:
+        show(styled(each["name"], "bold"), f", a lead: {each['description']}")
+        _show_evidence(each["evidence"])
+    for text in result["notes"]:
+        show(text)
 
 
 def _show_evidence(evidence: dict[str, Any]) -> None:
@@ -130,6 +149,9 @@ def _show_evidence(evidence: dict[str, Any]) -> None:
         )
     if evidence["share_of_traffic"] is not None:
         figures.append(f"{percent(evidence['share_of_traffic'])} of traffic")
+    if needed := evidence.get("ratings_to_settle"):
+        figures.append(f"about {needed} more ratings of what it flags would settle it")
     show(f"  {', '.join(figures)}")
-    sides = (f"{side}: {', '.join(ids)}" for side, ids in evidence["examples"].items() if ids)
+    examples = evidence["examples"].items()
+    sides = (f"{side.replace('_', ' ')}: {', '.join(ids)}" for side, ids in examples if ids)
     show(styled(f"  {'; '.join(sides)}", "dim"), "\n")

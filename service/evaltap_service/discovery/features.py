@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,9 @@ from evaltap_service.discovery.rules import PHRASE_KINDS, Condition
 
 Bits = NDArray[np.uint64]
 
-_FEWEST_BAD = 4
-_SMALLEST_SHARE_OF_BAD = 0.01
-"""A condition gets a row only if it holds in this many, and this share, of the bad conversations."""
-_BAD_ONES_READ = 1000
+_FEWEST_SHARING = 4
+"""A condition gets a row only if it holds in this many of the conversations read for that."""
+_READ_FOR_CONDITIONS = 1500
 _MOST_ROWS = 40_000
 _MOST_TOOLS = 60
 _PLAIN_WORDS = re.compile(r"[^\W\d_]+(?:[' ][^\W\d_]+)*")
@@ -26,17 +25,18 @@ _SMALL_WORDS = re.compile(r"a|an|and|at|be|for|i|in|is|it|my|of|on|or|that|the|t
 
 
 class Features:
-    def __init__(self, read: Callable[[int], Exchange], is_bad: Sequence[bool]) -> None:
-        """`read` gives each conversation by its place, so that they need not all be in memory."""
-        self.size = len(is_bad)
-        bad = [place for place in range(self.size) if is_bad[place]][:_BAD_ONES_READ]
+    def __init__(self, read: Callable[[int], Exchange], size: int) -> None:
+        """`read` gives each conversation by its place, so that they need not all be in memory.
+
+        No rating has a say in which conditions there are, or shuffling the ratings would be no test.
+        """
+        self.size = size
+        some = range(0, size, math.ceil(size / _READ_FOR_CONDITIONS) or 1)
         tools = Counter(
-            name for place in bad for name in {c.name for c in read(place).all_tool_calls}
+            name for place in some for name in sorted({c.name for c in read(place).all_tool_calls})
         )
         known = [name for name, _ in tools.most_common(_MOST_TOOLS)]
-        rows = _vocabulary(
-            (conditions_in(read(place), known, hide_names=True) for place in bad), len(bad)
-        )
+        rows = _vocabulary(conditions_in(read(place), known, hide_names=True) for place in some)
         conditions = [
             Condition(kind, (*fixed, last)) for (kind, *fixed), ids in rows.items() for last in ids
         ]
@@ -70,18 +70,17 @@ def _without_type_tag(condition: Condition) -> Condition:
     return Condition(condition.kind, (*fixed, last[1])) if isinstance(last, tuple) else condition
 
 
-def _vocabulary(bad_ones: Iterable[Found], count: int) -> dict[tuple[Any, ...], dict[Any, int]]:
-    """Give a row number to each condition that is common enough in the bad conversations."""
+def _vocabulary(conversations: Iterable[Found]) -> dict[tuple[Any, ...], dict[Any, int]]:
+    """Give a row number to each condition that is common enough."""
     counts: dict[tuple[Any, ...], Counter[Any]] = defaultdict(Counter)
-    for found in bad_ones:
+    for found in conversations:
         for group, values in found.items():
             counts[group].update(values)
     common = [
         (group, last, n)
         for group, values in counts.items()
         for last, n in values.items()
-        if n >= max(_FEWEST_BAD, _SMALLEST_SHARE_OF_BAD * count)
-        and (group[0] not in PHRASE_KINDS or _is_readable(last))
+        if n >= _FEWEST_SHARING and (group[0] not in PHRASE_KINDS or _is_readable(last))
     ]
     common.sort(key=lambda each: (each[0][0] in PHRASE_KINDS, -each[2], repr(each)))
     grouped = defaultdict(list)

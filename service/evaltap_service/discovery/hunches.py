@@ -1,15 +1,15 @@
 """What can be known without outcomes: habits that few conversations break, and new behaviour."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from itertools import compress
 from typing import NamedTuple
 
-from evaltap.exchange import Exchange
 from evaltap.timeline import Timeline
-from evaltap_service.discovery.holdout import Example, flagged_by
+from evaltap_service.discovery.examples import Example, flagged_by
+from evaltap_service.discovery.packed_exchanges import pack
 from evaltap_service.discovery.rules import Condition, Rule
-from evaltap_service.discovery.search import Search
+from evaltap_service.discovery.search import IsFitToShow, Search
 
 _MOST_HUNCHES = 5
 # A habit is kept in at least this many conversations, and broken in at most this share.
@@ -78,15 +78,16 @@ def _count_slips(sample: Sequence[Example]) -> tuple[Counter[str], Counter[Condi
 def new_behaviour(
     old: Sequence[Example],
     new: Sequence[Example],
-    is_fit_to_show: Callable[[Condition, Iterator[Exchange]], bool],
+    is_fit_to_show: IsFitToShow,
 ) -> list[Hunch]:
     """Run the usual search, with being in the new release in place of a bad outcome."""
     both = [*old, *new]
 
-    def read(place: int) -> Exchange:
-        return both[place].read().model_copy(update={"labels": {}})
-
-    found = Search(read, [False] * len(old) + [True] * len(new), is_fit_to_show).run()
+    unlabelled = [
+        Example(each.key, place >= len(old), pack(each.read().model_copy(update={"labels": {}})))
+        for place, each in enumerate(both)
+    ]
+    found = Search(unlabelled, is_fit_to_show).run()
     rules = [
         each.rule for each in found if not each.is_segment or each.rule.any_of[0].kind == "calls"
     ]

@@ -2,45 +2,44 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
-from typing import Any, Protocol
+from itertools import compress, islice
 
 import msgspec
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from evaltap.errors import EvaltapError, suggest
 from evaltap.exchange import Exchange
 from evaltap.hashing import digest
 from evaltap_service.base import clock
 from evaltap_service.base.wording import counted, is_release_label
-from evaltap_service.conversations import kept_conversations, ratings
-from evaltap_service.conversations.ratings import is_caught
-from evaltap_service.conversations.shelf import shelf_in
 from evaltap_service.db.store import Store
 from evaltap_service.discovery import hunches as discovery_hunches
 from evaltap_service.discovery import stored_proposals
-from evaltap_service.discovery.evidence import ratings_needed
-from evaltap_service.discovery.holdout import Example, confirmed_rules, flagged_by, not_flagged_by
+from evaltap_service.discovery.comments import comment_groups
+from evaltap_service.discovery.evidence import measured, ratings_needed
+from evaltap_service.discovery.examples import Example, flagged_by, not_flagged_by
+from evaltap_service.discovery.gathering import Gatherer, Readable
+from evaltap_service.discovery.hunches import Hunch
 from evaltap_service.discovery.metric_source import check_definition, judge_definition, name_for
-from evaltap_service.discovery.packed_exchanges import pack
-from evaltap_service.discovery.proposal import Evidence, Look, Proposal
+from evaltap_service.discovery.proof import Result, Results, searched_and_tested
+from evaltap_service.discovery.proposal import CommentGroup, Evidence, Look, Proposal
 from evaltap_service.discovery.rubrics import Drafter
-from evaltap_service.discovery.rules import Condition, Rule
+from evaltap_service.discovery.rules import PHRASE_KINDS, Condition, Rule
 from evaltap_service.judges.run_budget import RunBudget
 from evaltap_service.project import Project
 from evaltap_service.record import slices
-from evaltap_service.record.metric_versions import metric_names, outcome_ids
+from evaltap_service.redaction.redactor import Redactor
 
-_MOST_RATED = 20_000
-_MOST_SAMPLED = 3000
-_AT_ONCE = 200
 _EXAMPLES = 3
 _CHECKED_FOR_PERSONAL_DATA = 20
 _FEWEST_OF_A_RELEASE = 50
-
-
-class Redactor(Protocol):
-    def exchange(self) -> Exchange: ...
-    def value(self, value: Any) -> Any: ...
+_FEWEST_SEARCHED = 30
+"""With fewer rated conversations, there is only what can be known without them."""
+_RATINGS_THAT_TEST_A_HUNCH = 10
+_USUAL_BAD_RATE = 0.15
+_NO_TOPIC = ENGLISH_STOP_WORDS | {
+    *("hi", "hello", "hey", "thanks", "thank", "help", "need", "want", "like", "know", "tell"),
+    *("just", "looking", "trying", "does", "did", "i'm", "i'd", "i've", "it's", "can't", "don't"),
+}
 
 
 @dataclass
@@ -51,6 +50,7 @@ class MetricFinder:
     since: float = 0
     outcome: str | None = None
     """By default a conversation is bad if any of its outcomes is."""
+    source: str | None = None
     budget: RunBudget | None = None
     """With none, no model is asked."""
     progress: Callable[[str], None] = lambda _: None
@@ -61,98 +61,111 @@ class MetricFinder:
             self._decided = [
                 each for each in stored_proposals.listed(connection) if each.state != "open"
             ]
-            sampled = kept_conversations.latest_sampled(
-                connection, self.project.source_names(), _MOST_SAMPLED, self.since
-            )
         self._names = {*self.project.metrics, *(each.name for each in self._decided)}
-        outcomes, caught = self._outcomes()
-        uncaught = {key: is_bad for key, is_bad in outcomes.items() if key not in caught}
+        self._sources = self.project.source_names(self.source)
+        gatherer = Gatherer(self.project, self.store, self._sources, self.since)
         self.progress("reading conversations")
-        self._sample = self._examples(dict.fromkeys(sampled, False))
-        found = (
-            self._tested_proposals(uncaught, len(outcomes))
-            if outcomes
-            else self._untested_proposals()
-        )
+        self._rated = rated = gatherer.ratings(self.outcome)
+        self._sample = gatherer.sample()
+        self._groups = comment_groups(rated.comments)
+        found = self._proposals(gatherer.uncaught(rated))
+        self._measure_on_traffic(found)
         look = Look(
             at=clock.now(),
-            rated=len(outcomes),
-            bad=sum(outcomes.values()),
-            uncaught=sum(uncaught.values()),
+            rated=len(rated.is_bad),
+            bad=sum(rated.is_bad.values()),
+            uncaught=len(rated.uncaught(bad=True)),
             notes=self._notes,
+            comments=[
+                CommentGroup(size=len(keys), examples=[key.hex() for key in keys[:_EXAMPLES]])
+                for keys in self._groups
+            ],
         )
         return look, [each for each in found if all(each.id != old.id for old in self._decided)]
 
-    def _outcomes(self) -> tuple[dict[bytes, bool], set[bytes]]:
-        """Whether each rated conversation is bad, and which of them some metric fails."""
-        outcomes: dict[bytes, bool] = {}
-        caught = set()
-        sources = self.project.source_names()
-        with self.store.reading() as connection:
-            known = outcome_ids(connection)
-            names = metric_names(connection)
-            if self.outcome and self.outcome not in known:
-                raise EvaltapError(
-                    f"there is no outcome `{self.outcome}`; {suggest(self.outcome, known)}"
-                )
-            for name in [self.outcome] if self.outcome else known:
-                for each in ratings.latest(connection, name, sources, self.since, _MOST_RATED):
-                    outcomes[each.conversation] = (
-                        outcomes.get(each.conversation, False) or each.is_bad
-                    )
-                    if is_caught(each.flags, names, self.project.metrics):
-                        caught.add(each.conversation)
-        return outcomes, caught
-
-    def _examples(self, is_bad: dict[bytes, bool]) -> list[Example]:
-        """Load the conversations whose whole text is kept, and that a metric would not skip."""
-        keeps_all = self.project.settings.conversations.with_outcome
-        keys = list(is_bad)
-        found = []
-        for start in range(0, len(keys), _AT_ONCE):
-            with self.store.reading() as connection:
-                known = kept_conversations.known(connection, keys[start : start + _AT_ONCE])
-                whole = [
-                    k
-                    for k, row in known.items()
-                    if not row.missing and (keeps_all or row.day is not None)
-                ]
-                for conversation in shelf_in(connection).each_whole(whole):
-                    x = conversation.last_exchange()
-                    if x and not (x.omitted or x.history_omitted):
-                        found.append(Example(conversation.key, is_bad[conversation.key], pack(x)))
-        return sorted(found)
-
-    def _undecided(self, examples: list[Example]) -> list[Example]:
-        """Leave out what accepted or rejected rules flag, so that no variant of them returns."""
-        rules = [msgspec.json.decode(each.rule, type=Rule) for each in self._decided if each.rule]
-        return not_flagged_by(rules, examples)
-
-    def _tested_proposals(self, uncaught: dict[bytes, bool], all_rated: int) -> list[Proposal]:
-        readable = self._examples(uncaught)
-        if unread := len(uncaught) - len(readable):
+    def _proposals(self, readable: Readable) -> list[Proposal]:
+        if readable.unread_bad:
             self._notes.append(
-                f"{counted(unread, 'rated conversation')} had no whole text to read."
+                f"{counted(readable.unread_bad, 'bad conversation')} had no whole text to read."
             )
-        examples = self._undecided(readable)
+        examples = self._undecided(readable.examples)
+        if len(self._rated.is_bad) < _FEWEST_SEARCHED:
+            self._notes.append(_too_few_ratings(len(self._rated.is_bad)))
+            return [self._from_rule(*hunch) for hunch in self._hunches()]
         self.progress(f"searching {counted(len(examples), 'conversation')}")
-        confirmed = confirmed_rules(examples, self._is_fit_to_show)
-        found = [
-            self._from_rule(
-                each.rule, each.evidence.sentence(), each.flagged, each.evidence, each.is_segment
+        groups = list(map(set, self._groups))
+        results = searched_and_tested(examples, self._is_fit_to_show, groups, self.progress)
+        found = []
+        for each in (r for r in results.proved if not (r.is_segment and _is_mere_phrase(r.rule))):
+            evidence = measured(examples, each.flagged, each.selection, readable.good_weight)
+            summary = evidence.sentence()
+            found.append(
+                self._from_rule(each.rule, summary, each.flagged, evidence, each.is_segment)
             )
-            for each in confirmed
-        ]
         if self.budget:
             self.progress("drafting and testing rubrics")
-            checks = [each.rule for each in confirmed if not each.is_segment]
-            found += self._judge_proposals(not_flagged_by(checks, examples), self.budget)
-        if all(each.kind == "segment" for each in found):
-            self._notes.append(_nothing_found(examples, all_rated))
-        return found
+            checks = [each.rule for each in results.proved if not each.is_segment]
+            unexplained = not_flagged_by(checks, examples)
+            found += self._judge_proposals(unexplained, self.budget, readable.good_weight)
+        leads = self._leads(results, examples)
+        if not found:
+            self._notes.append(_nothing_proved(examples, len(self._rated.is_bad), bool(leads)))
+        return found + leads
 
-    def _judge_proposals(self, examples: list[Example], budget: RunBudget) -> Iterator[Proposal]:
-        drafter = Drafter(self.project, budget, lambda x: self.redactor(x).exchange(), self._notes)
+    def _undecided(self, examples: list[Example]) -> list[Example]:
+        """Leave out what accepted or rejected rules flag, so that no variant of them returns.
+
+        A rejected lead may be any chance subset, so what it flags is still searched.
+        """
+        ruled_on = [each for each in self._decided if not each.lead or each.state == "accepted"]
+        return not_flagged_by(_rules_of(ruled_on), examples)
+
+    def _leads(self, results: Results, examples: list[Example]) -> list[Proposal]:
+        """The search's own, and then the hunches that too few ratings have tested."""
+        rejected = _rules_of([each for each in self._decided if each.lead])
+        leads = [
+            self._lead(
+                each.rule, _lead_sentence(each, examples), each.flagged, each.ratings_to_settle
+            )
+            for each in results.leads
+            if 2 * len(not_flagged_by(rejected, each.flagged)) > len(each.flagged)
+        ]
+        is_bad = self._rated.is_bad
+        if len(is_bad) < ratings_needed(_USUAL_BAD_RATE):
+            known = {each.rule for each in (*results.proved, *results.leads)}
+            for rule, summary, flagged in self._hunches():
+                rated = [e._replace(is_bad=is_bad[e.key]) for e in flagged if e.key in is_bad]
+                needed = _RATINGS_THAT_TEST_A_HUNCH - len(rated)
+                if rule not in known and needed > 0 and len(rated) < len(flagged):
+                    leads.append(self._lead(rule, summary, rated, needed))
+        return [each.model_copy(update={"lead": n}) for n, each in enumerate(leads, start=1)]
+
+    def _lead(self, rule: Rule, summary: str, rated: list[Example], needed: int) -> Proposal:
+        update = {"examples": _keys_by_outcome(rated), "ratings_to_settle": needed}
+        return self._from_rule(rule, summary, []).model_copy(update=update)
+
+    def _measure_on_traffic(self, found: list[Proposal]) -> None:
+        """Give each rule its share of the sample, and each lead the conversations to rate."""
+        with_rules = [each for each in found if each.rule]
+        for each, flags in zip(
+            with_rules, flagged_by(_rules_of(with_rules), self._sample), strict=True
+        ):
+            each.share_of_traffic = sum(flags) / len(flags) if flags else None
+            if each.lead:
+                unrated = (
+                    e for e in compress(self._sample, flags) if e.key not in self._rated.is_bad
+                )
+                each.examples["to_rate"] = [
+                    e.key.hex() for e in islice(unrated, each.ratings_to_settle)
+                ]
+
+    def _judge_proposals(
+        self, examples: list[Example], budget: RunBudget, good_weight: float
+    ) -> Iterator[Proposal]:
+        comments = self._rated.comments
+        drafter = Drafter(
+            self.project, budget, self.redactor, comments, self._groups, good_weight, self._notes
+        )
         decided = {each.name for each in self._decided}
         seen: set[bytes] = set()
         for rubric in sorted(drafter.confirmed(examples), key=lambda each: each.evidence.p_value):
@@ -173,26 +186,21 @@ class MetricFinder:
                 imports=imports,
                 definition=definition,
                 evidence=evidence,
-                share_of_traffic=evidence.flagged / evidence.held_out,
+                share_of_traffic=evidence.flagged / evidence.rated,
                 examples=_keys_by_outcome(rubric.flagged),
             )
 
-    def _untested_proposals(self) -> list[Proposal]:
-        self._notes.append(
-            "No conversation has an outcome, so nothing here is tested. Add a source under "
-            f"`outcomes`; it takes about {ratings_needed(0.15):,} ratings to find a common fault."
-        )
+    def _hunches(self) -> list[Hunch]:
         sample = self._undecided(self._sample)
         hunches = discovery_hunches.broken_habits(sample)
         for old, new in self._latest_two_releases(sample):
             hunches += discovery_hunches.new_behaviour(old, new, self._is_fit_to_show)
-        distinct = {each.rule: each for each in hunches}.values()
-        return [self._from_rule(each.rule, each.summary, each.flagged) for each in distinct]
+        return list({each.rule: each for each in hunches}.values())
 
     def _latest_two_releases(self, sample: list[Example]) -> Iterator[list[list[Example]]]:
         """For each label that names releases, the conversations of its last two values."""
         with self.store.reading() as connection:
-            releases = slices.first_seen(connection, self.project.source_names())
+            releases = slices.first_seen(connection, self._sources)
         labelled = [(example, example.read().labels) for example in sample]
         for label in filter(is_release_label, releases):
             sides = [
@@ -212,7 +220,6 @@ class MetricFinder:
     ) -> Proposal:
         name = self._claim_name(name_for(rule))
         imports, definition = ([], "") if is_segment else check_definition(name, rule, summary)
-        (in_sample,) = flagged_by([rule], self._sample)
         return Proposal(
             id=rule.id,
             name=name,
@@ -223,7 +230,6 @@ class MetricFinder:
             imports=imports,
             definition=definition,
             evidence=evidence,
-            share_of_traffic=sum(in_sample) / len(in_sample) if in_sample else None,
             examples=_keys_by_outcome(flagged) if evidence else {"flagged": _keys(flagged)},
         )
 
@@ -256,15 +262,47 @@ def _keys_by_outcome(flagged: Sequence[Example]) -> dict[str, list[str]]:
     }
 
 
-def _nothing_found(examples: Sequence[Example], all_rated: int) -> str:
+def _rules_of(proposals: Sequence[Proposal]) -> list[Rule]:
+    return [msgspec.json.decode(each.rule, type=Rule) for each in proposals if each.rule]
+
+
+def _is_mere_phrase(segment: Rule) -> bool:
+    """Whether it is a way to open, as "can you help me" is, and not the one word for a topic."""
+    kind, arguments = segment.any_of[0]
+    return kind in PHRASE_KINDS and len(set(arguments[-1].split()) - _NO_TOPIC) != 1
+
+
+def _lead_sentence(lead: Result, examples: Sequence[Example]) -> str:
+    hits = sum(each.is_bad for each in lead.flagged)
+    rest = (sum(each.is_bad for each in examples) - hits) / max(
+        1, len(examples) - len(lead.flagged)
+    )
+    return (
+        f"Of the {counted(len(lead.flagged), 'rated conversation')} that it flags, {hits:,} went "
+        f"badly, against {rest:.0%} of the rest that were read."
+    )
+
+
+def _too_few_ratings(rated: int) -> str:
+    have = f"Only {counted(rated, 'conversation')} can be" if rated else "No conversation can be"
+    return (
+        f"{have} said to have gone well or badly, so nothing here is tested. Use `evaltap mark`, or "
+        f"add a source under `outcomes`: leads start at {_FEWEST_SEARCHED} ratings, and it takes "
+        f"about {ratings_needed(_USUAL_BAD_RATE):,} to prove a common fault."
+    )
+
+
+def _nothing_proved(examples: Sequence[Example], all_rated: int, has_leads: bool) -> str:
     bad = sum(each.is_bad for each in examples)
     if not bad:
-        return "Nothing was found, as no bad conversation is left that a metric does not catch."
+        return "No bad conversation is left to explain: a metric or a decided proposal flags each."
+    if bad == len(examples):
+        return "Every rated conversation that was read went badly: mark some good ones, to compare."
     needed = round(ratings_needed(bad / len(examples)) * all_rated / len(examples), -2)
-    opening = "Nothing was found that holds on the held-out conversations."
+    opening = "No lead is proved yet." if has_leads else "Nothing was found."
     if needed > all_rated:
         return (
-            f"{opening} To find a fault that is in one conversation in 20 would take about "
+            f"{opening} To prove a fault that is in one conversation in 20 would take about "
             f"{needed:,.0f} ratings, and there are {all_rated:,}."
         )
     return (

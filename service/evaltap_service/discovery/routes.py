@@ -7,7 +7,7 @@ from fastapi import APIRouter, Response
 from evaltap_service.base.config.times import epoch_of
 from evaltap_service.conversations import lookup
 from evaltap_service.discovery import actions, proposal_decisions, stored_proposals
-from evaltap_service.discovery.proposal import ASSOCIATION
+from evaltap_service.discovery.proposal import ASSOCIATION, UNPROVED
 from evaltap_service.discovery.proposal_decisions import Accepted
 from evaltap_service.triage.context import TriageContext
 from evaltap_service.triage.decision_log import Decision
@@ -20,17 +20,23 @@ def discover_page(context: TriageContext) -> Response:
     with context.store.reading() as connection:
         found, look = stored_proposals.listed(connection), stored_proposals.latest_look(connection)
         examples = {
-            each.id: lookup.load(
-                connection,
-                [bytes.fromhex(key) for keys in each.examples.values() for key in keys],
-                (),
-            )
+            each.id: {
+                side: lookup.load(connection, list(map(bytes.fromhex, keys)), ())
+                for side, keys in each.examples.items()
+            }
             for each in found
             if each.state == "open"
         }
-    problems = context.site.problems()
+        comments = actions.comments(connection, look)
     return context.page(
-        "discover", found=found, look=look, examples=examples, problems=problems, caveat=ASSOCIATION
+        "discover",
+        found=found,
+        look=look,
+        examples=examples,
+        comments=comments,
+        problems=context.site.problems(),
+        caveat=ASSOCIATION,
+        unproved=UNPROVED,
     )
 
 
@@ -59,11 +65,13 @@ def list_proposals(context: TriageContext) -> dict[str, Any]:
 
 
 @api.post("/discover")
-def discover(context: TriageContext, since: str = "", outcome: str = "") -> dict[str, Any]:
+def discover(
+    context: TriageContext, since: str = "", outcome: str = "", source: str = ""
+) -> dict[str, Any]:
     """Look now, with no model. It may take a minute."""
     project, store = context.project, context.store
     found = actions.discover(
-        project, store, context.triage.drafts, epoch_of(since) or 0, outcome or None
+        project, store, context.triage.drafts, epoch_of(since) or 0, outcome or None, source or None
     )
     return actions.as_json(store, *found)
 

@@ -22,7 +22,7 @@ _LOOK = "latest look"
 
 
 def listed(connection: Connection) -> list[Proposal]:
-    """The surest first, and segments last."""
+    """Those that catch most first, then segments, and leads last."""
     stands = sa.and_(decisions.c.id == proposals.c.decision, STANDS)
     query = sa.select(proposals, decisions.c.action).outerjoin_from(proposals, decisions, stands)
     found = [
@@ -32,7 +32,13 @@ def listed(connection: Connection) -> list[Proposal]:
         for row in connection.execute(query)
     ]
     return sorted(
-        found, key=lambda p: (p.kind == "segment", p.evidence.p_value if p.evidence else 1, p.name)
+        found,
+        key=lambda p: (
+            p.lead or 0,
+            p.kind == "segment",
+            -(p.evidence.flagged_bad if p.evidence else 0),
+            p.name,
+        ),
     )
 
 
@@ -54,6 +60,9 @@ def save(connection: Connection, look: Look, found: list[Proposal], *, with_judg
     outdated = [p.id for p in known if p.state == "open" and (with_judges or p.kind != "judge")]
     delete_with(connection, proposals.c.id, set(outdated) - ids)
     rows = [{"id": each.id, "found_at": look.at, "body": each.model_dump_json()} for each in found]
+    # A lead that has been proved is news.
+    were_leads = {each.id for each in known if each.lead and each.state == "open"}
+    delete_with(connection, proposals.c.id, were_leads)
     upsert(connection, proposals, rows, only=["body"])
     remember(connection, _LOOK, look.model_dump_json())
 

@@ -139,7 +139,7 @@ def compile_digest(project: Project, store: Store, until: float | None = None) -
             proposed=[
                 f"{each.name}: {each.summary}"
                 for each in stored_proposals.listed(connection)
-                if each.state == "open" and each.code and each.found_at >= since
+                if each.state == "open" and each.code and not each.lead and each.found_at >= since
             ],
             dollars=judge_spend.between(connection, since, until - 1).dollars,
         )

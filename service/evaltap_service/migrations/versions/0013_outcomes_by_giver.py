@@ -75,3 +75,8 @@ def upgrade() -> None:
         *_columns(sa.Double, "modified"),
     )
     op.execute("DELETE FROM positions WHERE lane LIKE 'outcomes %' AND name LIKE 'file %'")
+    op.execute(
+        sa.text("UPDATE proposals SET body = replace(body, :old, :new)").bindparams(
+            old='"held_out":', new='"rated":'
+        )
+    )

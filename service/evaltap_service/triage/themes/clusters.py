@@ -53,12 +53,12 @@ def cluster(failures: Sequence[Described], embeddings: list[list[float]] | None)
 
 def closest(texts: Sequence[str], groups: Sequence[Sequence[str]]) -> list[int | None]:
     """The number of the group to which each text clearly belongs. Far cheaper than clustering."""
-    examples = [_stems(text) for group in groups for text in group]
+    examples = [stems_of(text) for group in groups for text in group]
     if not any(examples):
         return [None] * len(texts)
     # The texts' own words count too, so that those of an unseen kind are far from every group.
     vectorizer = TfidfVectorizer(analyzer=list, binary=True, dtype=np.float32)
-    vectors = vectorizer.fit_transform(examples + list(map(_stems, texts)))
+    vectors = vectorizer.fit_transform(examples + list(map(stems_of, texts)))
     numbers = np.repeat(np.arange(len(groups)), list(map(len, groups)))
     membership = csr_matrix((np.ones(len(numbers), np.float32), (numbers, range(len(numbers)))))
     centres = normalize(membership @ vectors[: len(examples)])
@@ -84,7 +84,7 @@ def _blended(by_reason: Any, by_words: Any) -> Any:
     )
 
 
-def _stems(text: str) -> list[str]:
+def stems_of(text: str) -> list[str]:
     """The starts of words, and pairs of characters for scripts that have no spaces."""
     words = re.findall(r"[^\W\d_]{2,}", text.lower())
     stems = [word[:5] for word in words if word < "\u2e80" and word not in ENGLISH_STOP_WORDS]
@@ -111,7 +111,7 @@ def _by_telling_words(*columns: Sequence[str]) -> list[Any]:
 
 
 def _presence(texts: Sequence[str]) -> Any:
-    stems = list(map(_stems, texts))
+    stems = list(map(stems_of, texts))
     if not any(stems):
         return np.zeros((len(texts), 0), np.float32)
     counter = CountVectorizer(analyzer=list, binary=True, max_features=1200, dtype=np.float32)
