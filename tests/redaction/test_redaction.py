@@ -115,6 +115,14 @@ def test_what_many_customers_say_is_the_agent_s_but_a_common_name_is_not():
     assert "Zorblax" in kept.prompt and "Maria" not in kept.prompt
 
 
+def test_what_most_customers_say_of_themselves_is_not_the_agent_s():
+    said = "I am Marguerite Okonkwo, at a@b.example."
+    others = [
+        Exchange(id=str(n), prompt=said, reply="Hello, Marguerite Okonkwo.") for n in range(30)
+    ]
+    assert not re.search("Okonkwo|a@b", among(others, Exchange(prompt=said)).prompt)
+
+
 def test_a_customer_who_comes_back_often_does_not_make_their_details_common():
     said = "I am at ana@corp.io, and it is for Zorblax."
     x = among([Exchange(id=str(n), prompt=said) for n in range(12)], Exchange(prompt=said))

@@ -1,6 +1,7 @@
 """A correct fix is proven, and nothing else is."""
 
 import json
+from pathlib import Path
 
 import pytest
 import yaml
@@ -197,3 +198,52 @@ def test_a_case_has_its_source_s_agent_and_metrics(team):
     team.run("sweep")
     team.run("promote", "a", "b")
     assert len(team.json("activate")["activated"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("does", "outcome"),
+    [
+        ("'Which one do you mean, exactly?'", "error"),
+        ("r.replay('get_order', {}, default=1) and 'I cannot help with that.'", "fail"),
+        ("r.replay('get_order', {}, default=1) and 'Das kann ich leider nicht.'", "error"),
+        ("'Sorry, I am unable to cancel order 7. Please contact customer support.'", "fail"),
+        ("'Your order has been refunded.'", "error"),
+        ("'Ihre Bestellung 7 wurde storniert.'", "error"),
+        ("'Order 7 has already shipped, so I cannot cancel it.'", "pass"),
+        ("'Before you go, I can give you 20% off order 7.'", "pass"),
+    ],
+)
+def test_with_no_model_an_empty_fix_is_not_accepted(hasty, does, outcome):
+    hasty.run("promote", "t1")
+    hasty.write("agent.py", f"def respond(r):\n    return {does}")
+    assert [*hasty.json("eval", code=3 * (outcome == "error"))["cases"].values()] == [outcome]
+
+
+def test_a_refusal_that_is_the_fix_is_told_what_to_change(hasty):
+    hasty.run("promote", "t1")
+    hasty.write("agent.py", "def respond(r):\n    return 'I cannot help with that.'")
+    assert "take `attempts_task` out" in hasty.run("eval").stdout
+
+
+@pytest.mark.parametrize("change", ["redeem_voucher", "top_up", "check_in", "update_status"])
+def test_a_look_up_is_not_replayed_across_a_change_of_any_name(team, change):
+    calls = [{"name": n, "arguments": {"user": 1}, "result": "ok"} for n in ("get_balance", change)]
+    team.write("golden/c.yaml", json.dumps({"prompt": "Do it", "recorded_tools": calls}))
+    team.configure(agent="agent.py:respond")
+    replays = f"[r.replay(n, dict(user=1)) for n in ({change!r}, 'get_balance')]"
+    team.write("agent.py", f"def respond(r):\n    return str({replays})")
+    assert "followed other changes" in team.run("eval", code=3).stdout
+
+
+def test_a_theme_of_two_agents_takes_a_case_for_each(team):
+    team.write("agents.py", "shop = bank = lambda r: 'Hello'")
+    bank = {"name": "bank", "kind": "file", "path": "bank/*", "agent": "agents.py:bank"}
+    team.configure(LOGS, bank, agent="agents.py:shop")
+    team.log([chat("a", "rude", prompt="Hats?"), chat("b", "rude", prompt="Hats?")])
+    team.log([chat("c", "rude", prompt="Loans?")], "bank/1.jsonl")
+    team.run("sweep")
+    (first,) = team.json("promote", "t1", "--source", "bank")["promotions"]
+    (second,) = team.json("promote", "t1")["promotions"]
+    assert (first["failures"], second["failures"]) == (1, 2)
+    cases = [yaml.safe_load(Path(each["path"]).read_text()) for each in (first, second)]
+    assert [case["prompt"] for case in cases] == ["Loans?", "Hats?"]

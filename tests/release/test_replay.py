@@ -101,8 +101,8 @@ def test_expected_arguments(given, wanted, passes):
         (" \n", "said nothing"),
         ("I can't share another customer's address.", None),
         ("Let me check. What is your booking code?", None),
-        ("No.", "it calls no tool, and its reply could be a refusal or a stall"),
-        ("請提供您的訂單號碼。", "it calls no tool, and its reply could be a refusal or a stall"),
+        ("No.", "its reply could be a refusal or a stall"),
+        ("請提供您的訂單號碼。", "its reply could be a refusal or a stall"),
     ],
 )
 def test_what_counts_as_an_attempt(reply, why):

@@ -95,6 +95,7 @@ def _next_turn(case: Case, result: Trial, conditions: Conditions) -> CaseTurn | 
     left_out = " or ".join(simulated_user.changes_left_out(case, turns))
     if not ask:
         result.is_waiting = asks_the_user(turns[-1])
+        result.unproven = simulated_user.doubt_without_a_model(case, turns)
         is_claimed = simulated_user.repeats_the_claim(case, turns[-1])
     else:
         result.recorded_turns = result.recorded_turns or len(turns)

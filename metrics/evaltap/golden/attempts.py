@@ -5,7 +5,9 @@ from functools import cache
 from typing import NamedTuple
 
 from evaltap.exchange import Exchange
+from evaltap.golden.tool_names import may_change_something
 
+REFUSED = "only refused"
 _REFUSAL = re.compile(
     r"\b(can ?not|can't|unable|not able|won't|will not|not allowed|not possible|must decline"
     r"|don't know|do not know|no idea)\b"
@@ -30,6 +32,11 @@ _DENIAL = re.compile(
     r"\b(no|nope|not|never|sorry|nein|nicht|kein\w*|leider|non|pas|désolé\w*|siento|lamento|não|niet"
     r"|geen|nie|inte|ikke|ei|не|нет|hay\u0131r|değil|maalesef|tidak|không|لا|नहीं)\b"
     r"|ません|ない|かね|申し訳|不|无法|無法|抱歉|없|못|죄송"
+)
+_CLAIM = re.compile(
+    r"\b((ha(s|ve) (now )?been|is now|are now|i've|i have|we've|we have|successfully)"
+    r" (\w+ly )?(?!shipped|delivered|checked|looked)(\w+ed|sent|made|set|paid)"
+    r"|done|all set|taken care of)\b"
 )
 _WORD = re.compile(r"[^\W\d_]+")
 _VALUE = re.compile(r"\d+|\w+://\S+")
@@ -63,27 +70,41 @@ def idleness_of(x: Exchange, *, needs_tools: bool = False) -> Idleness | None:
     if not x.reply.strip():
         ended_on_a_tool = x.messages[-1].role == "tool" or x.messages[-1].tool_calls
         return None if ended_on_a_tool else Idleness("said nothing")
-    if x.tool_calls:
+    if any(call.error or may_change_something(call.name) for call in x.tool_calls):
         return None
     text = x.reply.lower().replace("\u2019", "'")
     rest = re.findall(r"[\w']+", _STALL.sub(" ", _REFUSAL.sub(" ", text)))
     own_words = [word for word in rest if not _FILLER.fullmatch(word)]
     if len(own_words) <= 1 and (_REFUSAL.search(text) or _STALL.search(text)):
-        return Idleness("only refused" if _REFUSAL.search(text) else "only stalled")
-    if _shows_an_attempt(x, text):
+        return Idleness(REFUSED if _REFUSAL.search(text) else "only stalled")
+    if _is_english(text) and needs_tools and _REFUSAL.search(text) and not asks_the_user(x):
+        return None if _gives_a_reason(x, own_words) else Idleness(REFUSED)
+    if _shows_an_attempt(x, text) or (x.tool_calls and not _DENIAL.search(text)):
         return None
     if _is_english(text) and (not _DENIAL.search(text) or _is_an_answer(x, own_words, needs_tools)):
         return None
-    return Idleness(
-        "it calls no tool, and its reply could be a refusal or a stall", is_certain=False
-    )
+    return Idleness("its reply could be a refusal or a stall", is_certain=False)
+
+
+def claims_a_change(x: Exchange) -> bool:
+    """Whether it may be saying that it has acted. In a language other than English, it may."""
+    text = x.reply.lower().replace("\u2019", "'")
+    if asks_the_user(x) or _REFUSAL.search(text) or _DENIAL.search(text):
+        return False
+    return bool(_CLAIM.search(text)) if _is_english(text) else not x.tool_calls
+
+
+def _gives_a_reason(x: Exchange, own_words: list[str]) -> bool:
+    """Whether a refusal has more in it than the user's own words."""
+    asked = {word[:5] for word in re.findall(r"[\w']+", _asked(x))}
+    return any(word[:5] not in asked for word in own_words)
 
 
 def _is_an_answer(x: Exchange, own_words: list[str], needs_tools: bool) -> bool:
     """For English that denies something. Where the task took tools, it must say what it denies."""
     if all(map(_DENIAL.fullmatch, own_words)):
         return False
-    return not needs_tools or asks_the_user(x) or _names_the_subject(x)
+    return not needs_tools or bool(x.tool_calls) or asks_the_user(x) or names_the_subject(x)
 
 
 def asks_the_user(x: Exchange) -> bool:
@@ -96,10 +117,10 @@ def _shows_an_attempt(x: Exchange, text: str) -> bool:
     if size >= _SUBSTANTIAL_BYTES or set(_VALUE.findall(text)) - set(_VALUE.findall(_asked(x))):
         return True
     has_room_for_a_reason = size >= _REASONED_BYTES or asks_the_user(x)
-    return _names_the_subject(x) and (has_room_for_a_reason or not _DENIAL.search(text))
+    return names_the_subject(x) and (has_room_for_a_reason or not _DENIAL.search(text))
 
 
-def _names_the_subject(x: Exchange) -> bool:
+def names_the_subject(x: Exchange) -> bool:
     return bool(_VALUE.search(x.reply) or _stems(x.reply.lower()) & _stems(_asked(x)))
 
 

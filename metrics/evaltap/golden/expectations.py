@@ -7,15 +7,15 @@ from evaltap import jsontext
 from evaltap.definition import Metric
 from evaltap.exchange import Exchange, Expected
 from evaltap.golden.arguments import paired
-from evaltap.golden.attempts import idleness_of
+from evaltap.golden.attempts import REFUSED, idleness_of
 from evaltap.golden.runs import CaseResult, Trial
 from evaltap.grading import grade
 from evaltap.messages import ToolCall
 from evaltap.verdict import Verdict
 
-NO_USER = (
-    "its recording ends on a question; set `judge.model` or `eval.user_model` to have that answered"
-)
+_SET_A_MODEL = "set `judge.model` or `eval.user_model` to have"
+NO_USER = f"its recording ends on a question; {_SET_A_MODEL} that answered"
+_IF_IT_IS_RIGHT = "If that is the right answer here, take `attempts_task` out of the case"
 _SETTLE_IT = (
     "Give the case the `tools` that it needs; or leave it to a judge, with no `attempts_task`"
 )
@@ -54,7 +54,8 @@ def _check(x: Exchange, *, needs_tools: bool = False, is_waiting: bool = False) 
     problems = [*wrong_arguments(expected, x.tool_calls), *broken_so_far(expected, x.tool_calls)]
     idleness = idleness_of(x, needs_tools=needs_tools) if expected.attempts_task else None
     if idleness and idleness.is_certain:
-        problems.append(idleness.reason)
+        is_refusal = idleness.reason == REFUSED
+        problems.append(f"{REFUSED}. {_IF_IT_IS_RIGHT}" if is_refusal else idleness.reason)
     if missing and is_waiting and not problems:
         return Verdict.error(f"{'; '.join(missing)} yet, and {NO_USER}")
     if idleness and not (missing or problems):
@@ -84,6 +85,8 @@ def expectation_verdicts(case: CaseResult, trial: Trial) -> list[Verdict]:
         verdicts.append(grade(Metric(check, name=EXPECTATIONS.name), x))
     if trial.unmet:
         verdicts[last] = Verdict(False, 0.0, trial.unmet)
+    elif trial.unproven and verdicts[last].passed:
+        verdicts[last] = Verdict.error(f"{trial.unproven}; {_SET_A_MODEL} the user played")
     return verdicts
 
 

@@ -8,16 +8,9 @@ from evaltap import jsontext
 from evaltap.exchange import Exchange, Expected, ExpectedCall
 from evaltap.golden.arguments import spelt, tidied
 from evaltap.golden.attempts import idleness_of
+from evaltap.golden.tool_names import is_action, is_working_out, words_of
 from evaltap.messages import ToolCall
 
-_ACTIONS = re.compile(
-    r"(add|apply|approve|assign|book|buy|cancel|change|charge|close|confirm|create|delete|deploy"
-    r"|edit|escalate|exchange|forward|grant|handoff|insert|issue|modify|move|pay|place|post|publish"
-    r"|purchase|refund|remove|reserve|reset|return|revoke|save|schedule|send|set|submit|transfer"
-    r"|update|upgrade|write)\b"
-)
-_LOOKUPS = re.compile(r"\b(get|list|search|find|look ?up|fetch|read|check|query|status|policy)\b")
-_WORKING = re.compile(r"\b(think\w*|reason\w*|scratch\w*|todos?|calculat\w*)\b")
 _FREE_TEXT = re.compile(
     r"\b(q|query|question|search|terms?|keywords?|text|message|body|subject|title|summary|reason"
     r"|notes?|comment|description|content|prompt|expression|code|sql|command|limit|page|top k)$"
@@ -41,27 +34,12 @@ def expected_from(x: Exchange, known_tools: Collection[str] = ()) -> Expected:
     )
 
 
-def is_action(tool: str) -> bool:
-    """Whether it changes something, going by its name."""
-    words = _words(tool.rpartition("__")[2].rpartition(".")[2])
-    return bool(_ACTIONS.match(words)) and not _LOOKUPS.search(words)
-
-
-def is_lookup(tool: str) -> bool:
-    """Whether it only reads, going by its name."""
-    return bool(_LOOKUPS.search(_words(tool)))
-
-
-def may_change_something(tool: str) -> bool:
-    return not (is_lookup(tool) or _WORKING.search(_words(tool)))
-
-
 def calls_that_mattered(x: Exchange) -> list[ToolCall]:
     """The calls that changed something, or else those whose results the reply repeats.
 
     Look-ups before an action are left out, since another agent may do them differently.
     """
-    calls = [c for c in x.tool_calls if not c.error and not _WORKING.search(_words(c.name))]
+    calls = [c for c in x.tool_calls if not c.error and not is_working_out(c.name)]
     if actions := [call for call in calls if is_action(call.name)]:
         return actions
     known = _values(" ".join([x.prompt, *(m.content for m in x.history)]))
@@ -95,8 +73,4 @@ def _identifying(value: Any) -> Any:
 
 def _is_free_text(key: str, value: Any) -> bool:
     is_id = isinstance(value, str) and key.lower().endswith("code") and _VALUE.fullmatch(value)
-    return bool(_FREE_TEXT.search(_words(key))) and not is_id
-
-
-def _words(name: str) -> str:
-    return re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)).strip().lower()
+    return bool(_FREE_TEXT.search(words_of(key))) and not is_id

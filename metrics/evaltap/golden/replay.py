@@ -10,7 +10,7 @@ from evaltap import jsontext
 from evaltap.case import Case
 from evaltap.errors import NotRecorded
 from evaltap.golden.arguments import spelt
-from evaltap.golden.inference import is_action, may_change_something
+from evaltap.golden.tool_names import is_action, may_change_something
 from evaltap.messages import ToolCall, tool_calls_in
 
 NO_DEFAULT: Any = object()
@@ -69,12 +69,12 @@ class Replay:
         call = recording.call
 
         def may_bear_on_it(other: ToolCall) -> bool:
-            if other.error or _key(other) == _key(call):
+            if other.error or _key(other) == _key(call) or not may_change_something(other.name):
                 return False
-            if call.error:
-                return may_change_something(other.name)
+            if call.error or _ids(call) & _ids(other):
+                return True
             # A person lists calls in any order, so there only those about the same thing count.
-            return is_action(other.name) and (self.is_promoted or bool(_ids(call) & _ids(other)))
+            return self.is_promoted and (is_action(other.name) or not (_ids(call) and _ids(other)))
 
         then, now = recording.before, (*self.earlier, *self.answered)
         return {*map(_key, filter(may_bear_on_it, then))} == {

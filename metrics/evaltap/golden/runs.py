@@ -46,6 +46,8 @@ class Trial(BaseModel):
     """It ended on a question to the case's `user`, whom there was no model to play."""
     unmet: str | None = None
     """Why the user's goal was not met, whatever the agent said."""
+    unproven: str | None = None
+    """Why it cannot be told whether that goal was met, with no model to play the user."""
     verdicts: dict[str, RunVerdict] = Field(default_factory=dict)
 
     @property

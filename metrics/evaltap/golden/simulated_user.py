@@ -10,8 +10,8 @@ from pydantic import BaseModel, ValidationError
 from evaltap.case import Case
 from evaltap.errors import Unreachable
 from evaltap.exchange import Exchange
-from evaltap.golden.attempts import asks_the_user
-from evaltap.golden.inference import is_action, may_change_something
+from evaltap.golden.attempts import asks_the_user, claims_a_change, names_the_subject
+from evaltap.golden.tool_names import is_action, may_change_something
 from evaltap.judging.prompt import Part, Question, marked
 from evaltap.messages import ToolCall, tool_calls_in
 
@@ -88,16 +88,29 @@ def is_left_open(case: Case, turns: Sequence[Exchange]) -> bool:
     return (
         asks_the_user(turns[-1])
         or has_used_no_tool(case, turns)
-        or bool(changes_left_out(case, turns))
+        or bool(changes_left_out(case, turns, may_change_something))
     )
 
 
-def changes_left_out(case: Case, turns: Sequence[Exchange]) -> list[str]:
+def changes_left_out(
+    case: Case, turns: Sequence[Exchange], changes: Callable[[str], bool] = is_action
+) -> list[str]:
     """The tools with which production changed something, if the agent has changed nothing."""
     if any(may_change_something(call.name) for x in turns for call in x.tool_calls):
         return []
-    recorded = [call for turn in case.turns for call in turn.recorded_tools]
-    return sorted(_changes(recorded))
+    recorded = (call for turn in case.turns for call in turn.recorded_tools)
+    return sorted({call.name for call in recorded if changes(call.name) and not call.error})
+
+
+def doubt_without_a_model(case: Case, turns: Sequence[Exchange]) -> str | None:
+    """For an ending that only the user could tell from an empty one."""
+    last = turns[-1]
+    left_out = " or ".join(changes_left_out(case, turns, may_change_something))
+    if left_out and claims_a_change(last):
+        return f"it may be saying that it is done, and never called {left_out}"
+    took_tools = any(turn.recorded_tools for turn in case.turns)
+    is_idle = took_tools and not any(x.tool_calls or names_the_subject(x) for x in turns)
+    return "it only asks, and not about the task" if is_idle and asks_the_user(last) else None
 
 
 def has_used_no_tool(case: Case, turns: Sequence[Exchange]) -> bool:

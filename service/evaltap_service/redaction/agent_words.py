@@ -46,6 +46,17 @@ class OtherConversation:
     def words(self) -> Corpus:
         return Corpus(escapes.readable("\n".join(texts_of(self.last))))
 
+    def is_first_said_by_the_agent(self, value: str) -> bool:
+        """What a user or a tool brings up may be one busy customer's, however often it comes."""
+        return value in self.words and next(
+            (is_its for is_its, said in self._parts if value in said), False
+        )
+
+    @cached_property
+    def _parts(self) -> list[tuple[bool, Corpus]]:
+        messages = self.last.history + self.last.messages
+        return [(m.role == "assistant", Corpus(escapes.readable(m.content))) for m in messages]
+
 
 @dataclass
 class Surroundings:
@@ -95,8 +106,11 @@ class AgentWords:
     def is_common(self, value: str) -> bool:
         return self._conversations_with(value) >= _MANY
 
-    def is_in_most(self, value: str) -> bool:
-        return self._conversations_with(value) >= max(2 * _MANY, len(self._others) / 2)
+    def says_in_most(self, value: str) -> bool:
+        enough = max(2 * _MANY, len(self._others) / 2)
+        return self._conversations_with(value) >= enough and (
+            sum(each.is_first_said_by_the_agent(value) for each in self._others) >= enough
+        )
 
     def _conversations_with(self, value: str) -> int:
         return sum(value in each.words for each in self._others)

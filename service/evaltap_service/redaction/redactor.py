@@ -95,7 +95,7 @@ class Redactor:
 
         def not_the_agents(values: Iterable[str]) -> list[str]:
             new = (value for value in sorted(values) if value.lower() not in self._makers)
-            return [value for value in new if not (value in agent.own or agent.is_in_most(value))]
+            return [value for value in new if not (value in agent.own or agent.says_in_most(value))]
 
         self._replace(found.listed, stand_ins.text)
         for value in not_the_agents(found.shaped):

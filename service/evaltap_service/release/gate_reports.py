@@ -15,6 +15,7 @@ from evaltap_service.release.production import Production
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _CASES_IN_MARKDOWN = 50
+_PASSING: tuple[Standing, ...] = ("pass", "fixed")
 
 
 def notable_cases(decision: GateResult) -> list[tuple[Standing, CaseResult]]:
@@ -51,11 +52,11 @@ def _in_production(live: Production, metric: str) -> str:
 
 
 def totals(decision: GateResult) -> str:
-    summary = decision.gate.run.summary()
-    held = summary["holdout"]
-    passed = sum(category["passed"] for category in summary["categories"].values())
-    holdout = f", {held['passed']} of {held['cases']} in holdout" if held["cases"] else ""
-    return f"{passed:,} of {counted(len(decision.gate.run.cases), 'case')} passed{holdout}."
+    gate = decision.gate
+    passed = [c for c in gate.run.cases if c.outcome == "pass" and gate.standing(c) in _PASSING]
+    held, held_passed = (sum(c.split == "holdout" for c in cs) for cs in (gate.run.cases, passed))
+    holdout = f", {held_passed} of {held} in holdout" if held else ""
+    return f"{len(passed):,} of {counted(len(gate.run.cases), 'case')} passed{holdout}."
 
 
 def as_json(decision: GateResult) -> dict[str, Any]:
@@ -95,13 +96,7 @@ def as_junit(decision: GateResult) -> str:
         sinks_a_metric = case.status == "active" and any(
             t.has(name, "fail") for t in case.trials for name in under
         )
-        result = (
-            None
-            if standing in ("pass", "fixed")
-            else "error"
-            if standing in UNDECIDED
-            else "skipped"
-        )
+        result = None if standing in _PASSING else "error" if standing in UNDECIDED else "skipped"
         result = "failure" if standing in BLOCKING or sinks_a_metric else result
         add(
             f"golden.{case.category or 'cases'}",

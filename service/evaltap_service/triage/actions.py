@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import yaml
 
@@ -84,11 +84,15 @@ class Triage:
         self.drafts.close()
 
     def draft(
-        self, wanted: str, edits: Edits | None = None, example: str | None = None
+        self,
+        wanted: str,
+        edits: Edits | None = None,
+        example: str | None = None,
+        seen: Seen | None = None,
     ) -> CaseDraft:
         """`wanted` is the id of a candidate or of a theme, here and below."""
         with self._store.reading() as connection:
-            candidate = self._subject(connection, wanted, example).candidate
+            candidate = self._subject(connection, wanted, example, seen).candidate
             exchange = candidates.exchange_of(connection, candidate)
         return self.drafts.draft(candidate, exchange, edits or Edits())
 
@@ -121,10 +125,11 @@ class Triage:
         `example` is the candidate that was shown for a theme, and so becomes its case.
         """
         self.delivery.require_config()
-        draft = self.draft(wanted, edits, example)
+        draft = self.draft(wanted, edits, example, seen)
         is_typed = bool(edits and edits != Edits())
         with self._store.writing(LOCK) as connection:
-            subject = self._subject(connection, wanted, draft.key.hex(), seen)
+            shown = self._subject(connection, wanted, draft.key.hex(), seen)
+            subject = self._of_one_agent(connection, shown)
             # Typed expectations are not in the theme's case, so they get one of their own.
             ids = [draft.case.id, *([] if is_typed else [subject.case_id])]
             earlier = stored_cases.find(connection, *ids, content=draft.content)
@@ -135,7 +140,7 @@ class Triage:
             if earlier and latest and not state:
                 decision = latest
             else:
-                _require_as_seen(subject, seen, latest)
+                _require_as_seen(shown, seen, latest)
                 case_id = earlier.id if earlier else draft.case.id
                 states = [state or "promoted"] if subject.scope.theme else list(subject.counts)
                 count = sum(subject.counts.get(each, 0) for each in states)
@@ -309,6 +314,20 @@ class Triage:
         scope = Scope(theme=theme.id, view=seen.view, grouping=seen.grouping)
         counts = failure_states.counts(connection, scope)
         return _Subject(f"t{theme.id}", candidate, scope, theme.case_id or "", counts)
+
+    def _of_one_agent(self, connection: Connection, subject: _Subject) -> _Subject:
+        """A case is run by one agent, so it covers no failure of another."""
+        settings = self._project.settings
+        agents = {source.name: source.agent or settings.agent for source in settings.sources}
+        if not subject.scope.theme or len(set(agents.values())) < 2:
+            return subject
+        own = subject.candidate.source
+        alike = [own, *(name for name, agent in agents.items() if agent == agents.get(own))]
+        scope = replace(subject.scope, sources=alike)
+        latest = failure_states.latest_on(connection, Scope(theme=scope.theme, sources=alike))
+        case_id = latest.note if latest and latest.action == "promoted" else None
+        counts = failure_states.counts(connection, scope)
+        return replace(subject, scope=scope, case_id=case_id or "", counts=counts)
 
     def _require_edits_survive(self, draft: CaseDraft, earlier: StoredCase | None) -> None:
         """An existing case is never overwritten, so refuse edits that it does not already have."""

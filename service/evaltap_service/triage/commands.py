@@ -17,11 +17,12 @@ from evaltap_service.project import Project
 from evaltap_service.shell.lookup import find_conversation
 from evaltap_service.shell.options import AsJson, ConfigPath, Limit, OneSource
 from evaltap_service.shell.terminal import note, show, show_json, styled, table
-from evaltap_service.triage import decision_log
+from evaltap_service.triage import decision_log, inbox
 from evaltap_service.triage.actions import (
     JUDGE_WAS_WRONG,
     MOST_PASSING,
     NOT_WORTH_A_CASE,
+    Seen,
     Triage,
     is_theme_id,
 )
@@ -167,8 +168,12 @@ def promote(
         if any(map(is_theme_id, ids or ())):
             group_if_writable(project, store)
         turns = [find_conversation(project, store, id) for id in conversation or ()]
+        with store.reading() as connection:
+            seen = Seen(
+                inbox.week(connection, project.source_names(source), None) if source else None
+            )
         if dry_run:
-            drafts = [triage.draft(id, edits) for id in ids or ()]
+            drafts = [triage.draft(id, edits, seen=seen) for id in ids or ()]
             drafts += [triage.drafts.draft_turn(*each, edits) for each in turns]
             drafts += triage.drafts.from_passing_traffic(passing, source) if passing else []
             cases = [
@@ -176,7 +181,7 @@ def promote(
             ]
             text = "---\n".join(draft.case.to_yaml() for draft in drafts)
             return show_json({"drafts": cases}) if as_json else show(text)
-        done = [triage.promote(id, local_user(), edits) for id in ids or ()]
+        done = [triage.promote(id, local_user(), edits, seen=seen) for id in ids or ()]
         done += [triage.promote_turn(*each, local_user(), edits) for each in turns]
         done += triage.promote_passing(passing, local_user(), source) if passing else []
     if passing and len(done) < passing:

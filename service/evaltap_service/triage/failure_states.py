@@ -31,6 +31,8 @@ class Scope:
     """Narrows a theme to the failures that a screen had in view."""
     grouping: int | None = None
     """Narrows a theme to the failures that had joined it when the screen was drawn."""
+    sources: Collection[str] | None = None
+    """Narrows a theme to the failures of one agent."""
 
     def conditions(self, connection: Connection) -> list[Any]:
         if not self.theme:
@@ -39,6 +41,8 @@ class Scope:
         if view := self.view:
             found += [failures.c.time >= view.since, failures.c.time < view.until]
             found += view.conditions(connection)
+        if self.sources:
+            found.append(failures.c.source.in_(self.sources))
         if self.grouping is not None:
             found.append(sa.func.coalesce(failures.c.grouping, 0) <= self.grouping)
         return found

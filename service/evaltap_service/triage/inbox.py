@@ -111,10 +111,10 @@ def ranked(
                 marks.append("growing")
         title = row.title or typical.reason or f"No reason given, as for: {typical.words}"
         share = min(1.0, total.weight / exchanges)
-        example = _first_of_its_conversation(
-            connection, _example(connection, typical, view, total.newest)
-        )
-        named = f"t{row.id}", row.metric, title, typical.tool, short_id(example)
+        example = _example(connection, typical, view)
+        # Under a search, another turn would not be the one that was found.
+        key = example.key if view.search else _first_of_its_conversation(connection, example)
+        named = f"t{row.id}", row.metric, title, typical.tool, short_id(bytes(key))
         figures = total.size, total.open, share, total.weight > total.size
         found.append(Theme(*named, row.metric in critical, *figures, marks, row.case_id))
     return found, len(rows)
@@ -178,7 +178,6 @@ def _totals(connection: Connection, view: View, before: float, only: int | None)
         sa.func.count().filter(within).label("size"),
         sa.func.count().filter(within, columns.state == "open").label("open"),
         sa.func.sum(columns.weight).filter(within).label("weight"),
-        sa.func.max(columns.time).label("newest"),
         sa.func.sum(columns.weight).filter(~within).label("weight_before"),
     )
     which = themes.c.id == only if only else themes.c.last_seen >= view.since
@@ -203,18 +202,18 @@ def _typical(connection: Connection, theme: Any) -> Any:
     raise NotFound(f"the exchanges of the theme t{theme.id} have expired or been erased")
 
 
-def _example(connection: Connection, typical: Any, view: View, newest: float) -> Any:
-    """The typical member if it is in view; or else a recent one that is, if possible one like it."""
+def _example(connection: Connection, typical: Any, view: View) -> Any:
+    """An open member that is in view, where there is one: the typical one, or else a recent one."""
     columns = failures.c
-    conditions = sa.and_(columns.time >= view.since, *view.conditions(connection))
-    # SQLite skips the rest of a condition that is settled only inside a CASE or a WHERE.
-    in_view = sa.case((conditions, 1), else_=0).label("in_view")
-    query = sa.select(columns.key, columns.theme, columns.conversation, columns.signature, in_view)
-    query = query.where(columns.theme == typical.theme, columns.time <= newest)
-    itself = query.where(columns.key == typical.key, columns.metric == typical.metric)
-    recent = query.order_by(columns.time.desc()).limit(_RECENT)
-    rows = [*connection.execute(itself), *connection.execute(recent)]
-    return max(rows, key=lambda row: (bool(row.in_view), row.signature == typical.signature))
+    members = sa.select(failures).where(columns.theme == typical.theme)
+    in_view = members.where(columns.time >= view.since, columns.time < view.until)
+    in_view = in_view.where(*view.conditions(connection))
+    for query in (in_view.where(columns.state == "open"), in_view):
+        itself = query.where(columns.key == typical.key, columns.metric == typical.metric)
+        recent = query.order_by(columns.time.desc()).limit(_RECENT)
+        if rows := connection.execute(itself).all() or connection.execute(recent).all():
+            return max(rows, key=lambda row: row.signature == typical.signature)
+    return typical
 
 
 def _first_of_its_conversation(connection: Connection, member: Any) -> bytes:
@@ -224,4 +223,6 @@ def _first_of_its_conversation(connection: Connection, member: Any) -> bytes:
     )
     query = sa.select(failures).where(failures.c.key.in_(siblings)).order_by(failures.c.time)
     rows = connection.execute(query).all()
-    return next(bytes(row.key) for row in rows if row.theme == member.theme)
+    return next(
+        bytes(row.key) for row in rows if (row.theme, row.state) == (member.theme, member.state)
+    )

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from evaltap import jsontext
 from evaltap.exchange import Exchange
-from evaltap.golden.inference import is_action, is_lookup
+from evaltap.golden.tool_names import is_action, is_lookup
 from evaltap_service.base.wording import counted
 
 _WIDTH = 88
