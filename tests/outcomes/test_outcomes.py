@@ -11,23 +11,8 @@ import pytest
 from benchmarks.workload import METRICS, reference
 from evaltap_service.base import clock
 from servers.kafka_log import Log
+from support.ratings import RATINGS, rate, totals, turn
 from support.team import LOGS, POLITE, ago, chat
-
-RATINGS = {"name": "thumbs", "kind": "file", "path": "ratings/*"}
-
-
-def turn(conversation, number, reply="kind", **more):
-    timed = {"timestamp": ago(minutes=60 - number)}
-    return chat(f"{conversation}{number}", reply, conversation_id=conversation, **timed | more)
-
-
-def rate(team, *rows, header="conversation_id,value", name="ratings/r.csv"):
-    return team.write(name, "\n".join([header, *rows, ""]))
-
-
-def totals(team, name="thumbs"):
-    found = team.json("outcomes")["outcomes"][name]
-    return [found[key] for key in ("rated", "bad", "uncaught", "unmatched")]
 
 
 @pytest.fixture
@@ -56,7 +41,7 @@ def test_real_rewards_give_what_a_plain_calculation_does(rated, recordings, firs
     bad = {id for id, reward in rewards.items() if not reward}
 
     rated.write("metrics.py", METRICS)
-    rated.configure(outcomes=[RATINGS], conversations={"per_day": 10})
+    rated.configure(outcomes=[RATINGS | {"bad": 0}], conversations={"per_day": 10})
     steps = [lambda: rated.log(log), lambda: rate(rated, *(f"{i},{r}" for i, r in rewards.items()))]
     for step in steps if first == "log" else reversed(steps):
         step()

@@ -109,7 +109,8 @@ def test_from_an_outcome_to_a_conversation_to_a_case(tmp_path, page):
     team.folder /= "evals"
     team.write(
         "ratings/simulated.csv",
-        "conversation_id,value\n" + "".join(f"c{n},down\n" for n in range(1, 40)),
+        "conversation_id,value\n"
+        + "".join(f"c{n},{'down' if n > 1 else 'up'}\n" for n in range(1, 40)),
     )
     with team.serving() as served:
         eventually(lambda: served.value("outcome_conversations", state="rated") == 39)
@@ -126,3 +127,32 @@ def test_from_an_outcome_to_a_conversation_to_a_case(tmp_path, page):
         expect(page.get_by_role("status")).to_contain_text("Promoted as went-badly-")
     (case,) = [case for case in read_cases(team.folder / "golden") if case.category == "went-badly"]
     assert (case.status, case.expected.tools) == ("known_failing", ["notify_billing"])
+
+
+def test_a_mark_keeps_its_comment_which_is_searched_and_can_be_taken_back(traffic):
+    traffic.run("mark", "b", "bad", "--comment", "Zanzibar")
+    assert traffic.json("mark", "b", "good")["comments"] == {"review": "Zanzibar"}
+    found = traffic.json("conversations", "--search", "zanzibar")["conversations"]
+    assert [each["id"] for each in found] == ["b"]
+    assert traffic.json("mark", "b", "none")["outcomes"] == {}
+
+
+def test_promoting_after_a_bad_mark_replaces_the_case_that_expected_it(traffic):
+    traffic.run("promote", "--conversation", "b")
+    traffic.run("mark", "b", "bad")
+    traffic.run("promote", "--conversation", "b")
+    assert [case.status for case in read_cases(traffic.folder / "golden")] == ["known_failing"]
+
+
+def test_ctrl_enter_in_a_comment_saves_it_and_the_mark_can_be_removed(traffic, page):
+    key = traffic.json("mark", "b", "bad")["key"]
+    with traffic.serving() as served:
+        page.goto(f"{served.url}/conversations/{key}")
+        page.get_by_label("A comment").fill("Too slow")
+        with page.expect_navigation():
+            page.keyboard.press("Control+Enter")
+        shown = traffic.json("show", "b")
+        assert (shown["outcomes"], shown["comments"]) == ({"review": "bad"}, {"review": "Too slow"})
+        with page.expect_navigation():
+            page.get_by_role("button", name="Remove the mark").click()
+    assert traffic.json("show", "b")["outcomes"] == {}
