@@ -26,6 +26,7 @@ HEALTHY = {
     "steady": Traffic(),
     "conversations of five turns": Traffic(turns=5),
     "a point higher or lower each day": Traffic(changes=(sim.wobble,)),
+    "five turns, and that point": Traffic(turns=5, changes=(sim.wobble,)),
     "a point of noise each hour": Traffic(changes=(sim.hourly_wobble,)),
     "a swinging mix": Traffic(changes=(sim.swinging_mix,)),
     "a nightly batch": Traffic(changes=(sim.nightly_batch,)),
@@ -136,6 +137,14 @@ def show_delays(pool: ProcessPoolExecutor, runs: int) -> None:
             )
 
 
+def show_delays_by_pattern(pool: ProcessPoolExecutor, runs: int) -> None:
+    print("mean hours until the alarm for a drop of 10 points, at 200 an hour")
+    for name, healthy in HEALTHY.items():
+        results = pool.map(partial(incident, healthy, partial(drop, 0.1), 0), range(runs))
+        hours = 24 * mean(day_of(found[0].fired_at) - at for at, found in results)
+        print(f"  {name:34} {hours:.1f}", flush=True)
+
+
 def show_incidents(pool: ProcessPoolExecutor, runs: int) -> None:
     print(
         "incidents that last: the median and longest wait; runs with one alarm, open, of the right kind"
@@ -191,4 +200,5 @@ if __name__ == "__main__":
     with ProcessPoolExecutor() as processes:
         show_false_alarms(processes, math.ceil(20 * scale))
         show_delays(processes, math.ceil(250 * scale))
+        show_delays_by_pattern(processes, math.ceil(100 * scale))
         show_incidents(processes, math.ceil(40 * scale))

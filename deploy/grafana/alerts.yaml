@@ -40,6 +40,40 @@ groups:
       summary: '{{ .Labels.metric }} on {{ .Labels.source }} has fallen below its baseline.'
       runbook: docs/alerts.md#evaltapdrift
       link: '{{ if .Labels.external_url }}{{ .Labels.external_url }}/drift?source={{ .Labels.source | urlquery }}&metric={{ .Labels.metric | urlquery }}{{ end }}'
+  - uid: EvaltapFurtherDrift
+    title: EvaltapFurtherDrift
+    condition: B
+    data:
+    - refId: A
+      datasourceUid: ${PROMETHEUS_DATASOURCE_UID}
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: |-
+          (max by (project, source, metric) (last_over_time(evaltap_drift_open_alarms[10m])) > 1)
+          * on (project) group_left (external_url) topk by (project) (1, max by (project, external_url) (last_over_time(evaltap_info[10m])))
+        instant: true
+        range: false
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: B
+        type: math
+        expression: is_number($A) || is_nan($A) || is_inf($A)
+    noDataState: OK
+    execErrState: Error
+    for: 0s
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ .Labels.metric }} on {{ .Labels.source }} has fallen further since its alarm.'
+      runbook: docs/alerts.md#evaltapfurtherdrift
+      link: '{{ if .Labels.external_url }}{{ .Labels.external_url }}/drift?source={{ .Labels.source | urlquery }}&metric={{ .Labels.metric | urlquery }}{{ end }}'
   - uid: EvaltapBelowFloor
     title: EvaltapBelowFloor
     condition: B

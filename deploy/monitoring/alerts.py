@@ -52,6 +52,13 @@ QUALITY = [
         page="/drift?source={source}&metric={metric}",
     ),
     Alert(
+        "EvaltapFurtherDrift",
+        "critical",
+        "{metric} on {source} has fallen further since its alarm.",
+        f"{latest('drift_open_alarms', SERIES)} > 1",
+        page="/drift?source={source}&metric={metric}",
+    ),
+    Alert(
         "EvaltapBelowFloor",
         "warning",
         "{metric} on {source} passes at most {percent}, which is below its floor.",

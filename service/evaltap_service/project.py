@@ -11,7 +11,6 @@ from evaltap.definition import Metric
 from evaltap.errors import EvaltapError, suggest
 from evaltap.formats.options import ReadOptions
 from evaltap.formats.reader import Reader
-from evaltap.golden.cases import read_cases
 from evaltap.judging.definition import Judge
 from evaltap.judging.model import JudgeModel
 from evaltap.judging.pricing import Price, listed_price, price_with_options
@@ -100,11 +99,6 @@ class Project:
         paths = (self.config.root / name for name in names)
         texts = (path.read_text("utf-8", "replace") for path in paths if path.is_file())
         return "\n".join([self.source_of_metrics(), *texts])
-
-    def fixed_cases(self) -> set[str]:
-        """The promoted cases that have since been made active."""
-        promoted = (case for case in read_cases(self.golden) if case.origin and case.origin.failed)
-        return {case.id for case in promoted if case.status == "active"}
 
     def source(self, name: str) -> SourceConfig:
         sources = {source.name: source for source in self.settings.sources}

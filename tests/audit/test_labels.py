@@ -14,6 +14,7 @@ from evaltap_service.base.clock import DAY
 from evaltap_service.base.config.loading import load_config
 from evaltap_service.project import Project
 from evaltap_service.retention.pruning import prune
+from servers.scripted_model import Say
 from support.team import TONE, chat, chats
 
 pytestmark = pytest.mark.slow
@@ -211,6 +212,7 @@ def test_two_people_label_one_exchange_and_a_slip_is_undone(graded, model, page)
         assert page.locator(".transcript").inner_text() == shown
         with page.expect_navigation():
             page.keyboard.press("p")
+        other.get_by_role("link", name="Second opinion").click()
         other.get_by_role("button", name="It fails").click()
         expect(other.get_by_role("row", name="between people")).to_contain_text("0.0%")
         page.get_by_role("link", name="Disagreements").click()
@@ -229,3 +231,58 @@ def test_two_people_label_one_exchange_and_a_slip_is_undone(graded, model, page)
         page.get_by_role("button", name="Undo").click()
         expect(page.locator(".labelled")).to_have_count(4)
     assert [*standing(graded).values()] == [{"ana": "pass", "bo": "fail"}]
+
+
+def test_undoing_an_import_takes_back_that_it_was_drawn_at_random(graded):
+    bring(graded, "exchange_id,label\n1,pass")
+    drawn = bring(graded, "exchange_id,label,drawn\n1,pass,yes")
+    assert graded.sql("SELECT random FROM audit_labels") == [(True,)]
+    graded.run("audit", "--undo", drawn["id"])
+    assert graded.sql("SELECT random FROM audit_labels") == [(False,)]
+
+
+def test_an_old_export_does_not_bring_back_an_undone_slip(graded):
+    slip = bring(graded, "exchange_id,label\n1,fail")
+    with graded.serving() as served:
+        exported = served.get("/api/audit/labels?format=csv").content
+        served.post(f"/api/audit/labels/{slip['id']}/undo")
+        assert "since been undone" in served.post("/api/audit/import", content=exported).text
+    assert standing(graded) == {}
+
+
+def test_the_page_takes_its_own_download_however_long(judged, page):
+    judged.log(chat(n, f"kind {n} " * 2000) for n in range(50))
+    judged.run("sweep")
+    with judged.serving() as served:
+        sheet = served.get("/api/audit/sample?count=50&format=csv").content
+        assert len(sheet) > 2**20
+        page.goto(f"{served.url}/audit?view=spreadsheet")
+        page.get_by_label("CSV file").set_input_files(judged.write("sample.csv", sheet))
+        page.get_by_role("button", name="Import").click()
+        expect(page.get_by_text("50 rows with no label")).to_be_visible()
+
+
+def test_two_reviewers_with_no_token_get_their_own_exchanges_and_names(judged, page):
+    judged.log(chats(400))
+    judged.run("sweep")
+    with judged.serving() as served:
+        pages = [page, *(page.context.browser.new_page() for _ in range(2))]
+        for number, each in enumerate(pages):
+            each.goto(f"{served.url}/audit")
+            each.get_by_label("Labelling as").fill(f"Prüfer {number}")
+            with each.expect_navigation():
+                each.get_by_role("button", name="Change").click()
+        for each in pages:
+            with each.expect_navigation():
+                each.get_by_role("button", name="It passes").click()
+    labels = standing(judged)
+    assert len(labels) > 1 and len({who for each in labels.values() for who in each}) == 3
+
+
+def test_a_broken_judge_is_not_shown_as_all_labelled(judged, model):
+    model.script = lambda _: Say("I have no opinion")
+    judged.log(chats(5))
+    judged.run("sweep")
+    with judged.serving() as served:
+        shown = served.get("/audit").text
+    assert "judge_failing" in shown and "Nothing is left" not in shown

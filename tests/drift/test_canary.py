@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from playwright.sync_api import expect
 
 from evaltap_service.base import clock
 from evaltap_service.base.clock import HOUR
@@ -61,7 +62,8 @@ def test_a_worse_release_is_found_with_its_latency_and_cost(team):
     assert found["cost_usd"]["difference"] == pytest.approx(1000 * 0.15 / 1e6)
     assert "1.5 is worse than 1.4 on polite" in team.run(*ASK, code=1).stdout
     with team.serving() as served:
-        assert served.get("/api/releases").json()["releases"] == [found]
+        listed = served.get("/api/releases").json()
+        assert (listed["releases"], len(listed["unordered"])) == ([], 1)
         new = {"label": "agent_version", "value": "1.5", "window": "1d"}
         assert served.value("mean_latency_seconds", **new) == 3
         assert served.value("mean_input_tokens", label="", window="1d") == 1250
@@ -216,3 +218,31 @@ def test_the_examples_for_argo_rollouts_and_flagger(team, count, failing, rolls_
             "rollback": rolls_back,
             "confirm-promotion": promotes,
         }
+
+
+@pytest.mark.usefixtures("on_each_database")
+def test_releases_are_paired_as_they_ran_on_each_source_through_a_rollback(team):
+    team.configure(LOGS, LOGS | {"name": "voice", "path": "voice/*"})
+    for name, hours in (("1.9", range(9)), ("1.10", [5, 6]), ("1.11", [0, 1])):
+        team.log(release(name, hours, 60, 0.4 if name == "1.10" else 0.02))
+    team.log(release("7", range(3, 9), 60, 0), "voice/chat.jsonl")
+    team.run("sweep")
+    with team.serving() as served:
+        listed = served.get("/api/releases").json()["releases"]
+    pairs = [(each["source"], each["baseline"], each["candidate"]) for each in listed]
+    assert pairs == [("logs", "1.9", "1.11"), ("logs", "1.9", "1.10")]
+    assert listed[1]["verdict"] == "worse"
+
+
+def test_where_the_log_begins_with_both_a_person_says_which_is_new(team, page):
+    team.log([*release("1.9", range(3), 100, 0.02), *release("1.10", range(3), 100, 0.4)])
+    team.run("sweep")
+    with team.serving() as served:
+        page.goto(f"{served.url}/releases")
+        expect(page.locator(".release")).to_have_count(0)
+        page.get_by_role("link", name="1.10 is new").click()
+        expect(page.get_by_text("1.10 is worse than 1.9")).to_be_visible()
+        page.get_by_label("New").select_option("1.9")
+        page.get_by_label("Against").select_option("1.10")
+        page.get_by_role("button", name="Compare").click()
+        expect(page.get_by_text("1.9 is no worse than 1.10")).to_be_visible()

@@ -1,8 +1,11 @@
 """The detector alone, on more traffic than a test could log."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
+from benchmarks import drift as benchmark
 from evaltap.drift.detector import Detector
 from evaltap.drift.history import BUCKET, DAY
 from evaltap.drift.signals import COVERAGE, PASS_RATE, Rules, Signal
@@ -11,10 +14,10 @@ MONDAY = 1772409600
 NEW_RELEASE = Signal("slice", "release", "2")
 
 
-def alarms(days, losses, an_hour=2000, accept_on=None):
+def watched(days, losses, an_hour=2000, accept_on=None):
     """`losses` gives each signal's share of the traffic and its rate of loss, on a day."""
     detector, chance, found = Detector(), np.random.default_rng(1), {}
-    for bucket in range(days * DAY // BUCKET):
+    for bucket in range(int(days * DAY // BUCKET)):
         day, seen = bucket * BUCKET / DAY, {}
         for signal, (share, rate) in losses(day).items():
             count = round(share * an_hour / 12)
@@ -22,9 +25,13 @@ def alarms(days, losses, an_hour=2000, accept_on=None):
         changed = detector.observe(MONDAY + bucket * BUCKET, seen, seen[PASS_RATE][0], Rules())
         changed += detector.accept("someone", Rules()) if day == accept_on else []
         found |= {alarm.fired_at: alarm for alarm in changed}
+    return detector, list(found.values())
+
+
+def alarms(*arguments, **options):
     return [
         "accepted" if alarm.accepted_by else "resolved" if alarm.resolved_at else "firing"
-        for alarm in found.values()
+        for alarm in watched(*arguments, **options)[1]
         if not alarm.is_withdrawn
     ]
 
@@ -109,3 +116,31 @@ def test_a_metric_that_seldom_applies_raises_only_a_real_coverage_alarm():
 
     assert alarms(13, losses(0.0003)) == []
     assert alarms(13, losses(0.003)) == ["resolved"]
+
+
+def test_accepting_after_a_rollout_takes_the_present_rate():
+    def rollout(day):
+        share = 0 if day < 9 else 0.2 if day < 11 else 1
+        new = {NEW_RELEASE: (share, 0.48)} if share else {}
+        return {PASS_RATE: (1, 0.03 + 0.45 * share)} | new
+
+    detector, found = watched(20, rollout, accept_on=11.25)
+    assert all(alarm.accepted_by for alarm in found)
+    assert found[-1].rate_after == pytest.approx(0.52, abs=0.02)
+    assert 1 - detector.baseline.rate == pytest.approx(0.52, abs=0.02)
+
+
+@pytest.mark.parametrize(("days", "firing"), [(10.5, 2), (11.5, 1), (12.5, 0)])
+def test_a_far_larger_fall_is_another_alarm_and_each_ends_with_its_own_recovery(days, firing):
+    failing = {9: 0.15, 10: 0.65, 11: 0.15}
+    detector, found = watched(days, whole(lambda day: failing.get(int(day), 0.03)))
+    rates = [rate for alarm in found for rate in (alarm.rate_before, alarm.rate_after)]
+    assert rates == pytest.approx([0.97, 0.85, 0.85, 0.35], abs=0.02)
+    assert len(detector.open) == firing
+
+
+@pytest.mark.slow
+def test_conversations_of_several_turns_raise_an_alarm_within_hours():
+    traffic = benchmark.HEALTHY["five turns, and that point"]
+    runs = [benchmark.incident(traffic, partial(benchmark.drop, 0.1), 0, n) for n in range(12)]
+    assert np.mean([benchmark.day_of(found[0].fired_at) - at for at, found in runs]) < 4.5 / 24

@@ -59,6 +59,7 @@ def test_a_bad_file_leaves_the_old_running_and_says_so(team, broker):
             said = reload(served)
             assert "not reloaded, so the old config and metrics stay" in said and cause in said
             assert served.value("config_reload_successful") == 0
+            assert served.value("problem", kind="reload_failed") == 1
             if cause != "SystemExit":
                 team.write(name, good)
 

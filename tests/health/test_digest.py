@@ -63,8 +63,10 @@ def test_it_is_sent_once_at_its_local_time_despite_restarts_and_a_failing_webhoo
     assert team.sql("SELECT error FROM digests ORDER BY due")[-1] == (
         "`digest.webhook` answered 500",
     )
+    assert "webhook_failing" in team.run("status").stdout
     webhook.status = 200
     assert [a_new_process_at(9, 13, minute) for minute in (1, 2)] == [2, 2]
+    assert "webhook_failing" not in team.run("status").stdout
     assert ["may be a repeat" in text for text in webhook.heard] == [False, True]
     monkeypatch.setattr(digest_schedule, "ANSWER_SECONDS", 0.5)
     webhook.status = None

@@ -33,11 +33,11 @@ def test_twenty_metrics_on_three_sources_fit_a_phone_with_the_trouble_first(team
 
 
 @pytest.mark.usefixtures("on_each_database")
-def test_a_rate_that_is_shown_under_its_floor_is_marked(team):
-    team.log(chats(5))
-    for floor, marked in ((0.8, False), (0.81, True)):
+def test_the_pages_and_status_share_the_alert_s_rule_for_the_floor(team):
+    team.log(chats(100))  # 80%, and at most 87%
+    for floor, marked in ((0.81, False), (0.9, True)):
         team.write("metrics.py", POLITE.replace("@metric", f"@metric(alert_below={floor})"))
-        team.run("sweep")
+        assert team.json("sweep")["sources"]["logs"]["drift"]["polite"]["below_floor"] == marked
         with team.serving() as served:
             for path in ("/", "/trend?metric=polite"):
                 assert ("below its floor" in served.get(path).text) == marked

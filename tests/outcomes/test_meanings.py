@@ -133,3 +133,49 @@ def test_one_failure_or_none_is_no_evidence_either_way(team):
     team.run("sweep")
     found = team.json("outcomes")["outcomes"]["thumbs"]["metrics"]
     assert {each["worth"] for each in found.values()} == {"too few to tell"}
+
+
+def test_within_its_delay_a_list_counts_for_nobody(busy):
+    rate(busy, "c1", header="conversation_id")
+    busy.configure(outcomes=[RATINGS | {"listed": "bad", "delay": "1d"}])
+    assert problems(busy) == {} and busy.json("show", "c1")["outcomes"] == {}
+
+
+def test_a_list_is_held_back_while_it_matches_no_id_and_once_it_is_unconfigured(busy):
+    busy.configure(outcomes=[RATINGS | {"listed": "bad"}])
+    rate(busy, "1", "2", header="conversation_id")
+    assert "leading zeros" in problems(busy)["outcome_unclear"]
+    assert busy.json("conversations", "--rated", "good")["conversations"] == []
+    rate(busy, "c1", "c2", header="conversation_id")
+    assert problems(busy) == {} and totals(busy)[:2] == [200, 2]
+    busy.configure()
+    assert "--remove thumbs" in problems(busy)["outcome_unclear"]
+    assert busy.json("show", "c1")["outcomes"] == {}
+
+
+@pytest.mark.parametrize(
+    "names", [["Anonymous"] * 26 + ["Anna Berg", "Tom Clark"], ["maria.garcia", "jsmith84"] * 5]
+)
+def test_customers_who_repeat_are_no_kinds_of_outcome(busy, names):
+    busy.configure(outcomes=[RATINGS])
+    rows = (f"c{n},up,{name}" for n, name in enumerate(names))
+    rate(busy, *rows, header="conversation_id,value,Name")
+    busy.run("sweep")
+    assert [*busy.json("outcomes")["outcomes"]] == ["thumbs"]
+
+
+def test_a_sheet_whose_dates_or_header_are_rewritten_loses_nothing(busy):
+    busy.configure(outcomes=[RATINGS])
+    for header, time in (("value", "2026-01-02 10:00"), ("value", "1/2/2026"), ("Wert", "")):
+        rate(busy, f"c1,down,{time}", header=f"conversation_id,{header},timestamp")
+        busy.run("sweep")
+        assert totals(busy)[:2] == [1, 1]
+
+
+def test_one_star_in_a_request_is_no_yes(busy):
+    busy.run("sweep")
+    star = {"conversation_id": "c1", "name": "stars", "value": 1}
+    with busy.serving() as served:
+        served.post("/api/outcomes", json=star | {"bad_below": 4})
+        assert served.post("/api/outcomes", json=star).status_code == 400
+    assert totals(busy, "stars")[:2] == [1, 1]

@@ -123,6 +123,39 @@ def test_what_most_customers_say_of_themselves_is_not_the_agent_s():
     assert not re.search("Okonkwo|a@b", among(others, Exchange(prompt=said)).prompt)
 
 
+@pytest.mark.parametrize("told", ["The customer is {}.", "Be kind to {} today."])
+def test_a_customer_with_most_of_the_conversations_is_not_part_of_the_system_prompt(told):
+    def of(id, name):
+        system = f"You sell hats. {told.format(name)}"
+        return Exchange(id=str(id), system=system, prompt="Hi", reply=f"Hello, {name}.")
+
+    others = [of(n, "Priya Raghunathan" if n > 3 else "Tom Olsen") for n in range(30)]
+    assert "Raghunathan" not in among(others, of("x", "Priya Raghunathan")).model_dump_json()
+
+
+@pytest.mark.parametrize(
+    ("said", "gone"),
+    [
+        ("<password>welcome</password>", "welcome"),
+        ('[{"key": "password", "value": "dragon"}]', "dragon"),
+        ('[{"name": "mother_maiden_name", "value": "Green"}]', "Green"),
+        ("I was born 5 May 88. Verify me", "5 May 88"),
+        ("My date of birth is 17 Mar 84", "17 .* 84"),
+        ("My name is Mark Brown, at /u/mark-brown or markbrown", "(?i)mark|brown"),
+        ("See https://shop.example/?e=wz%40qq.com", r"wz%|%(?!40)"),
+    ],
+)
+def test_a_value_goes_however_it_is_wrapped(said, gone):
+    assert not re.search(gone, redacted(Exchange(prompt=said)).prompt)
+
+
+def test_a_name_that_has_lost_its_capitals_is_not_harmless():
+    x = Exchange(prompt="My name is Hunter Stone. I have refunded it.")
+    redactor = Redactor(x, RedactionSettings(), "secret")
+    phrases = ["hunter"], ["am rose baker"], ["have refunded"]
+    assert list(map(redactor.is_harmless, phrases)) == [False, False, True]
+
+
 def test_a_customer_who_comes_back_often_does_not_make_their_details_common():
     said = "I am at ana@corp.io, and it is for Zorblax."
     x = among([Exchange(id=str(n), prompt=said) for n in range(12)], Exchange(prompt=said))

@@ -208,6 +208,7 @@ def test_a_case_has_its_source_s_agent_and_metrics(team):
         ("r.replay('get_order', {}, default=1) and 'Das kann ich leider nicht.'", "error"),
         ("'Sorry, I am unable to cancel order 7. Please contact customer support.'", "fail"),
         ("'Your order has been refunded.'", "error"),
+        ("'Thanks for asking about order 7. Our team will be in touch.'", "error"),
         ("'Ihre Bestellung 7 wurde storniert.'", "error"),
         ("'Order 7 has already shipped, so I cannot cancel it.'", "pass"),
         ("'Before you go, I can give you 20% off order 7.'", "pass"),

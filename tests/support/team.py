@@ -138,7 +138,9 @@ class Team:
             )
         else:
             result = in_process.run(arguments, self.folder, self.environment, input)
-        assert result.returncode == code, result.stdout + result.stderr
+        assert result.returncode in (code if isinstance(code, tuple) else [code]), (
+            result.stdout + result.stderr
+        )
         assert "Traceback" not in result.stderr, result.stderr
         return result
 

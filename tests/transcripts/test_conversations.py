@@ -156,3 +156,20 @@ def test_ctrl_enter_in_a_comment_saves_it_and_the_mark_can_be_removed(traffic, p
         with page.expect_navigation():
             page.get_by_role("button", name="Remove the mark").click()
     assert traffic.json("show", "b")["outcomes"] == {}
+
+
+def test_the_page_has_dates_the_tools_and_a_total(traffic, page):
+    with traffic.serving() as served:
+        page.goto(f"{served.url}/conversations")
+        expect(page.get_by_text("3 conversations.")).to_be_visible()
+        expect(page.locator("#tools option")).to_have_attribute("value", "look")
+        page.get_by_label("To ").fill(ago(days=1)[:16])
+        page.get_by_role("button", name="Filter").click()
+        expect(page.get_by_text("1 conversation.")).to_be_visible()
+
+
+def test_an_empty_period_is_not_said_to_have_no_outcomes_at_all(traffic):
+    traffic.run("mark", "a", "bad")
+    assert "no outcomes yet" not in traffic.run("outcomes", "--since", "1h").stdout
+    with traffic.serving() as served:
+        assert "no outcomes yet" not in served.get("/outcomes?since=1h").text

@@ -13,6 +13,17 @@ groups:
       summary: '{{ .Labels.metric }} on {{ .Labels.source }} has fallen below its baseline.'
       runbook: docs/alerts.md#evaltapdrift
       link: '{{ if .Labels.external_url }}{{ .Labels.external_url }}/drift?source={{ .Labels.source | urlquery }}&metric={{ .Labels.metric | urlquery }}{{ end }}'
+  - alert: EvaltapFurtherDrift
+    expr: |-
+      (max by (project, source, metric) (last_over_time(evaltap_drift_open_alarms{project="THIS_RELEASE"}[10m])) > 1)
+      * on (project) group_left (external_url) topk by (project) (1, max by (project, external_url) (last_over_time(evaltap_info{project="THIS_RELEASE"}[10m])))
+    for: 0s
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ .Labels.metric }} on {{ .Labels.source }} has fallen further since its alarm.'
+      runbook: docs/alerts.md#evaltapfurtherdrift
+      link: '{{ if .Labels.external_url }}{{ .Labels.external_url }}/drift?source={{ .Labels.source | urlquery }}&metric={{ .Labels.metric | urlquery }}{{ end }}'
   - alert: EvaltapBelowFloor
     expr: |-
       (min by (project, source, metric) (max by (project, source, metric, window) (last_over_time(evaltap_pass_rate_upper{project="THIS_RELEASE", window=~"1d|7d"}[10m])))

@@ -16,6 +16,8 @@ class Baseline(Struct, frozen=True):
     """For its own error, and for harmless wobble."""
     seasons: bytes = b""
     """For each bucket of the week, the usual rate and the highest; empty where the week is flat."""
+    dispersion: float = 1
+    """How much a conversation's loss varies, beside that of a single verdict."""
 
     def at(self, time: float) -> tuple[float, float]:
         """The usual rate at that time, and the limit above which conversations count as evidence."""
@@ -25,7 +27,7 @@ class Baseline(Struct, frozen=True):
         return usual, highest + self.margin
 
     def with_margin(self, margin: float) -> "Baseline":
-        return Baseline(self.start, self.rate, margin, self.seasons)
+        return Baseline(self.start, self.rate, margin, self.seasons, self.dispersion)
 
     def moved(self, start: float, rate: float) -> "Baseline":
         """A baseline with the same pattern, about another level."""
@@ -33,4 +35,4 @@ class Baseline(Struct, frozen=True):
         pairs = (
             _PAIR.pack(max(0, a + by), max(0, b + by)) for a, b in _PAIR.iter_unpack(self.seasons)
         )
-        return Baseline(start, rate, self.margin, b"".join(pairs))
+        return Baseline(start, rate, self.margin, b"".join(pairs), self.dispersion)

@@ -2,12 +2,14 @@
 
 import math
 from collections import defaultdict
+from itertools import pairwise
 
 from msgspec import Struct, field
 
+from evaltap.drift import further_falls
 from evaltap.drift.alarm import Alarm
 from evaltap.drift.baseline import Baseline
-from evaltap.drift.history import BUCKET, DAY, HOUR, LONG_MEMORY_DAYS, MEMORY_DAYS, WEEK
+from evaltap.drift.history import BUCKET, DAY, HOUR, LONG_MEMORY_DAYS, MEMORY_DAYS, WEEK, Sums
 from evaltap.drift.signals import COVERAGE, FEWEST_OF_A_SLICE, PASS_RATE, RISES, Rules, Seen, Signal
 from evaltap.drift.watch import Breach, Watch, log_ratio
 
@@ -51,12 +53,15 @@ class Detector(Struct):
         self.verdicts += verdicts
         self.conversations += seen.get(PASS_RATE, (0, 0))[0]
         breached, recovered = [], []
-        for signal, (count, loss) in seen.items():
+        further = further_falls.watched(self.watches, self.open, start, seen) if self.open else {}
+        for signal, (count, loss) in {**seen, **further}.items():
             if not (watch := self.watches.get(signal) or self._new_watch(signal)):
                 continue
             watch.history.add(start, count, loss)
             if watch.breach:
-                if watch.breach.observe(start, count, loss):
+                if further_falls.is_overtaken(self.watches, signal):
+                    watch.breach.wait(start)
+                elif watch.breach.observe(start, count, loss):
                     recovered.append(signal)
                 continue
             if signal == PASS_RATE and self.open:
@@ -65,40 +70,53 @@ class Detector(Struct):
                     breached.append(signal)
                     continue
             threshold = rules.threshold + (self._slices_share() if signal.kind == "slice" else 0)
-            if watch.test(start, count, loss, RISES[signal.kind], threshold):
+            turns = max(1, verdicts / count) if signal == PASS_RATE and count else 1
+            if watch.test(start, count, loss, RISES[signal.kind], threshold, turns):
                 breached.append(signal)
         for signal in sorted(breached, key=self._rank):
             changed.append(self._raise(signal))
         for alarm in self.open.copy():
             changed += self._follow(alarm, recovered)
+        if changed:
+            further_falls.drop_unneeded(self.watches, self.open)
         return changed
 
     def accept(self, who: str, rules: Rules) -> list[Alarm]:
-        """Take what has been seen since the open alarms began as the new normal."""
+        """Take the present rates as the new normal."""
         accepted, self.open = self.open, []
         if not accepted:
             return []
         began = min(alarm.began_at for alarm in accepted)
-        whole = self._gap(PASS_RATE, began)
+        self.watches = {signal: w for signal, w in self.watches.items() if not signal.depth}
+        whole = self._accept_present_level(self.watches[PASS_RATE], began)
         for signal, watch in self.watches.items():
-            gap = max(self._gap(signal, began), whole if signal.kind == "slice" else 0)
-            if watch.baseline and watch.breach:  # after a slow decline the baseline has followed
-                gap = watch.breach.worse.rate - watch.baseline.rate
-            good = 1 - (watch.baseline.rate if watch.baseline else 0)
-            watch.history.shift(began, min(1, max(0, gap) / max(good, 1e-6)))
-            watch.breach, watch.cusums, watch.accepted_at = None, [], self.at
+            if signal != PASS_RATE:
+                self._accept_present_level(watch, began, whole if signal.kind == "slice" else 0)
         for alarm in accepted:
             alarm.ended_at = alarm.resolved_at = self.at
             alarm.accepted_by = who
         self._refit(self.at, rules)
+        lead = self.watches.get(accepted[-1].signals[0].at_depth(0))
+        if lead and lead.baseline and not lead.is_borrowed:
+            accepted[-1].rate_after = 1 - lead.baseline.rate
         return accepted
 
-    def _gap(self, signal: Signal, since: float) -> float:
-        watch = self.watches.get(signal)
-        if not (watch and watch.baseline):
-            return 0
-        now = watch.history.between(since, self.at)
-        return now.rate - watch.baseline.rate if now.count >= FEWEST_OF_A_SLICE else 0
+    def _accept_present_level(self, watch: Watch, began: float, least_gap: float = 0) -> float:
+        """Rewrite its past as if it had always been so. Returns how far that is above its baseline."""
+        levels, gap = watch.levels(began, self.at), 0.0
+        present = Sums(self.at)
+        while levels and present.count < FEWEST_OF_A_SLICE:
+            present.start = (last := levels.pop()).start
+            present.add(last.count, last.loss)
+        if watch.baseline:
+            usual = watch.baseline.rate
+            is_known = present.count >= FEWEST_OF_A_SLICE or watch.breach
+            gap = max(present.rate - usual if is_known else 0, 0 if watch.breach else least_gap, 0)
+            watch.history.shift((0, began), usual, min(1, usual + gap))
+        for level, later in pairwise([*levels, present]):
+            watch.history.shift((level.start, later.start), level.rate, present.rate)
+        watch.breach, watch.cusums, watch.accepted_at = None, [], self.at
+        return gap
 
     def _new_watch(self, signal: Signal) -> Watch | None:
         if signal.kind == "slice" and len(self.watches) >= _MOST_SLICES + _ROOM_FOR_NEW_SLICES:
@@ -127,7 +145,8 @@ class Detector(Struct):
 
         whole = self.watches[PASS_RATE]
         enough = min(whole.history.count, rules.warm_up * self.conversations / self.verdicts)
-        refit(self.watches, self.ended, now, age, enough, rules.tolerance)
+        turns = max(1, self.verdicts / self.conversations)
+        refit(self.watches, self.ended, now, age, enough, rules.tolerance, turns)
         declined = whole.test_decline(now, [alarm.period for alarm in self.ended])
         return [self._raise(PASS_RATE, now)] if declined else []
 
@@ -183,10 +202,17 @@ class Detector(Struct):
         return [*RISES].index(signal.kind), -excess.rate * excess.loss
 
     def _raise(self, signal: Signal, now: float | None = None) -> Alarm:
-        """The signal joins the open alarm, unless it concerns the whole traffic and began well after that."""
-        if not self.open or (
-            signal in (PASS_RATE, COVERAGE)
-            and self._breach(signal).worse.start > self.open[-1].fired_at + _SAME_INCIDENT
+        """The signal joins the open alarm, unless it is news.
+
+        That is a far larger fall of what the alarm is about, or a later one of the whole traffic.
+        """
+        if (
+            not self.open
+            or signal.at_depth(signal.depth - 1) == self.open[-1].signals[0]
+            or (
+                signal.at_depth(0) in (PASS_RATE, COVERAGE)
+                and self._breach(signal).worse.start > self.open[-1].fired_at + _SAME_INCIDENT
+            )
         ):
             self.open.append(Alarm(now or self.at, []))
         alarm = self.open[-1]

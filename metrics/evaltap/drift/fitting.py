@@ -21,6 +21,8 @@ _SLACK = 12
 """A pattern may come an hour early or late, as a job does when the clocks change."""
 _YOUNG_WOBBLE = 0.01
 _MOST_WOBBLE = 0.05
+_TAILS = 0.25
+"""The share added to a conversation's variance, as its worst cases are commoner than that implies."""
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,13 @@ class Past:
     """Both lists are of alarms that ended by themselves, and are expected again."""
 
 
-def fit(history: History, past: Past, least: float, tolerance: float | None) -> Baseline | None:
-    """From the latest week, or as much more as holds `least` conversations. None if nothing does."""
+def fit(
+    history: History, past: Past, least: float, tolerance: float | None, turns: float = 1
+) -> Baseline | None:
+    """From the latest week, or as much more as holds `least` conversations. None if nothing does.
+
+    `turns` is the mean number of verdicts in a conversation.
+    """
     today = int(past.now // DAY)
     days = range(max(today - MEMORY_DAYS, min(history.buckets)), today + 1)
     packed = b"".join(history.buckets.get(day) or bytes(8 * BUCKETS_A_DAY) for day in days)
@@ -51,15 +58,17 @@ def fit(history: History, past: Past, least: float, tolerance: float | None) -> 
     rate, start = loss / count, times[chosen & calm & (every[0] > 0)][0]
     seasons = _seasons(every, times, calm, chosen, past, rate)
     smoothed = (loss + 1) / (count + 2)
-    error = math.sqrt(smoothed * (1 - smoothed) / count)
+    dispersion = max(1 / turns, _dispersion(every * (chosen & calm), smoothed))
+    variance = dispersion * smoothed * (1 - smoothed)
+    error = math.sqrt(variance / count)
     # A baseline of few days may have caught only good ones.
     youth = max(0, 1 / max(1, (past.until - start) / DAY) - 1 / 6.9)
     assumed = tolerance or _YOUNG_WOBBLE
     margin = max(assumed, 2 * error) + assumed * youth if tolerance or youth else 0
     if tolerance is None:
         settled = every * (calm & (times < past.until))
-        margin = max(margin, error, _wobble(settled, smoothed), _YOUNG_WOBBLE * bool(seasons))
-    return Baseline(float(start), float(rate), float(margin), seasons)
+        margin = max(margin, error, _wobble(settled, variance), _YOUNG_WOBBLE * bool(seasons))
+    return Baseline(float(start), float(rate), float(margin), seasons, dispersion)
 
 
 def _within(times: NDArray[np.int64], periods: Iterable[Period]) -> NDArray[np.bool_]:
@@ -156,25 +165,31 @@ def _widened(values: Floats, reach: int) -> Floats:
     return values
 
 
-def _wobble(sums: Floats, rate: float) -> float:
+def _dispersion(sums: Floats, rate: float) -> float:
+    """On the high side, since it comes from few failures, and whole conversations do fail at once."""
+    count, loss = sums
+    seen = np.sum((loss - count * rate) ** 2) / (count.sum() * rate * (1 - rate))
+    return min(1.0, float(seen) * (1 + _TAILS + 2 / math.sqrt(loss.sum() + 1e-9)) or 1.0)
+
+
+def _wobble(sums: Floats, variance: float) -> float:
     """A margin for how far whole days, and hours, differ from each other beyond chance."""
     count, loss = sums.reshape(2, -1, 24, BUCKETS_A_DAY // 24).sum(axis=3)
     by_hour = loss.sum(axis=0) / np.maximum(count.sum(axis=0), 1)
     surplus = loss - count * by_hour  # over what is usual at that time of day
-    of_days = _spread(count.sum(axis=1), surplus.sum(axis=1), rate, doubt=0.5)
+    of_days = _spread(count.sum(axis=1), surplus.sum(axis=1), variance, doubt=0.5)
     of_its_day = surplus.sum(axis=1) / np.maximum(count.sum(axis=1), 1)
     of_hours = _spread(
-        count.ravel(), (surplus - count * of_its_day[:, None]).ravel(), rate, doubt=2.5
+        count.ravel(), (surplus - count * of_its_day[:, None]).ravel(), variance, doubt=2.5
     )
     return min(_MOST_WOBBLE, max(min(1.5 * of_days, 0.02), 2 * of_hours))
 
 
-def _spread(count: Floats, surplus: Floats, rate: float, doubt: float) -> float:
+def _spread(count: Floats, surplus: Floats, variance: float, doubt: float) -> float:
     """The standard deviation of true rates, less `doubt` times its error (DerSimonian and Laird, 1986)."""
     count, surplus = count[count > 0], surplus[count > 0]
     if (free := count.size - 1) < 2:
         return 0
-    variance = rate * (1 - rate)
     # The cap keeps a few very odd stretches, which are a pattern or an incident, from counting as wobble.
     squares = surplus**2 / (count * variance)
     total = np.minimum(squares, 10 * max(1, float(np.median(squares)))).sum()

@@ -58,20 +58,25 @@ class History(Struct):
 
     def between(self, since: float, until: float) -> Sums:
         total = Sums(since)
-        for day, slot, count, loss in self._each(
-            [day for day in self.buckets if since // DAY <= day <= until // DAY]
-        ):
-            if since <= day * DAY + slot * BUCKET < until:
-                total.add(count, loss)
+        for each in self.buckets_between(since, until):
+            total.add(each.count, each.loss)
         return total
 
-    def shift(self, before: float, share: float) -> None:
-        """Turn that share of what was good into loss, which keeps the past's daily and weekly shape."""
-        for day, slot, count, loss in list(self._each(self.buckets)):
-            if day * DAY + slot * BUCKET < before:
-                shifted = loss + share * (count - loss)
-                _PAIR.pack_into(self.buckets[day], _PAIR.size * slot, count, shifted)
-                self.days[day].loss += shifted - loss
+    def buckets_between(self, since: float, until: float) -> list[Sums]:
+        days = sorted(day for day in self.buckets if since < (day + 1) * DAY and day * DAY <= until)
+        each = (Sums(day * DAY + slot * BUCKET, *sums) for day, slot, *sums in self._each(days))
+        return [bucket for bucket in each if since <= bucket.start < until]
+
+    def shift(self, period: Period, rate: float, to: float) -> None:
+        """Move a period from one mean rate to another, in a way that keeps its daily and weekly shape."""
+        for bucket in self.buckets_between(*period):
+            day, slot = divmod(int(bucket.start // BUCKET), BUCKETS_A_DAY)
+            if to >= rate:
+                by = (to - rate) / max(1 - rate, 1e-6) * (bucket.count - bucket.loss)
+            else:
+                by = (to - rate) / rate * bucket.loss
+            _PAIR.pack_into(self.buckets[day], _PAIR.size * slot, bucket.count, bucket.loss + by)
+            self.days[day].loss += by
         self.days = {day: self.days[day] for day in self.buckets}
 
     def _each(self, days: Iterable[int]) -> Iterator[tuple[int, int, float, float]]:

@@ -24,6 +24,7 @@ def refit(
     age: float,
     enough: float,
     tolerance: float | None,
+    turns: float,
 ) -> None:
     """`enough` is the conversations that the whole needs, and `age` how long it has been watched."""
     past = Past(
@@ -34,7 +35,7 @@ def refit(
         [alarm.period for alarm in ended if alarm.repeats_every],
     )
     whole = watches[PASS_RATE]
-    whole.baseline = fit(whole.history, past, enough, tolerance) or whole.baseline
+    whole.baseline = fit(whole.history, past, enough, tolerance, turns) or whole.baseline
     for signal, watch in watches.items():
         if signal.kind == "slice":
             _refit_slice(watch, whole, past, tolerance)

@@ -13,6 +13,11 @@ class Signal(NamedTuple):
     kind: Kind
     label: str = ""
     value: str = ""
+    depth: int = 0
+    """Above 0, it watches the same conversations for a fall from where an alarm has left them."""
+
+    def at_depth(self, depth: int) -> "Signal":
+        return self._replace(depth=depth)
 
 
 PASS_RATE, COVERAGE, SCORE = Signal("pass_rate"), Signal("coverage"), Signal("score")

@@ -1,7 +1,8 @@
 """Watch one signal against its baseline, with a mixture of CUSUM e-detectors over conversations.
 
 A conversation's evidence cannot grow in expectation while the rate stays under the limit, however
-its turns are correlated (Shin, Ramdas and Rinaldo, arXiv:2203.03532).
+its turns are correlated (Shin, Ramdas and Rinaldo, arXiv:2203.03532). Where the baseline shows
+that they fail apart, a conversation counts for more than one verdict, as in a quasi-likelihood.
 """
 
 import math
@@ -15,6 +16,9 @@ from evaltap.drift.history import BUCKET, DAY, LONG_MEMORY_DAYS, History, Period
 _RECOVERED = 7.0
 _LEAST_DECLINE = 0.015
 _BORROWED_MARGIN = 0.05
+_FAR_WORSE, _ENOUGH_FOR_A_LEVEL = 0.1, 50
+_ANOTHER_LEVEL, _LEVEL_EVIDENCE = 0.03, 9.0
+"""Two stretches are at different levels if their rates are so far apart, by this log-likelihood ratio."""
 
 Rises = tuple[tuple[float, float], ...]
 """For each CUSUM, the rise past the limit that it looks for, and its weight."""
@@ -55,6 +59,10 @@ class Breach(Struct):
         # The longer it has lasted, the more chances it has had to look well by luck.
         return self.recovery > _RECOVERED + math.log1p((time - self.worse.start) / DAY)
 
+    def wait(self, time: float) -> None:
+        """While a further fall has an alarm of its own, and says nothing of this one."""
+        self.last_seen, self.recovery, self.recovering = time, 0, Sums(time + BUCKET)
+
 
 class _Cusum(Struct, array_like=True):
     total: float
@@ -82,18 +90,43 @@ class Watch(Struct):
         )
         self.is_borrowed = True
 
+    def settle_on_its_level(self, of_the_breach: Baseline, since: float) -> None:
+        """For the watch of a further fall, whose history began with the alarm before it."""
+        days = self.history.days.values()
+        count, loss = sum(day.count for day in days), sum(day.loss for day in days)
+        if count >= _ENOUGH_FOR_A_LEVEL:
+            level = of_the_breach.moved(since, loss / count)
+            self.baseline = level.with_margin(level.margin + _FAR_WORSE + 1 / math.sqrt(count))
+
+    def levels(self, since: float, until: float) -> list[Sums]:
+        """That time in stretches, split wherever the rate has changed, with its pattern taken out."""
+        base = self.baseline
+        buckets = self.history.buckets_between(since, until)
+        for each in buckets:
+            seasonal = base.at(each.start)[0] - base.rate if base else 0
+            each.loss = min(each.count, max(0, each.loss - each.count * seasonal))
+        return _split(buckets) if buckets else []
+
     def test(
-        self, time: float, count: float, loss: float, rises: Rises, threshold: float
+        self,
+        time: float,
+        count: float,
+        loss: float,
+        rises: Rises,
+        threshold: float,
+        turns: float = 1,
     ) -> Breach | None:
+        """`turns` is the mean number of verdicts in these conversations."""
         if not self.baseline:
             return None
+        worth = min(turns, 1 / self.baseline.dispersion)
         usual, limit = self.baseline.at(time)
         self.cusums = self.cusums or [_Cusum(0, time) for _ in rises]
         mixture = 0.0
         for cusum, (on_loss, on_none, weight) in zip(
             self.cusums, _steps(limit, rises), strict=True
         ):
-            gained = loss * on_loss + (count - loss) * on_none
+            gained = worth * (loss * on_loss + (count - loss) * on_none)
             if cusum.total > 0:
                 cusum.total += gained
                 cusum.count += count
@@ -142,6 +175,24 @@ class Watch(Struct):
         excess = Sums(worse.start, worse.count, worse.loss - usual_loss)
         self.breach, self.cusums = Breach(baseline, worse, Sums(now), excess, last_seen=now), []
         return self.breach
+
+
+def _split(buckets: list[Sums]) -> list[Sums]:
+    """By binary segmentation."""
+    whole, head = Sums(buckets[0].start), Sums(buckets[0].start)
+    for each in buckets:
+        whole.add(each.count, each.loss)
+    best, at = _LEVEL_EVIDENCE, 0
+    for place, each in enumerate(buckets[:-1], start=1):
+        head.add(each.count, each.loss)
+        tail = Sums(0, whole.count - head.count, whole.loss - head.loss)
+        if abs(head.rate - tail.rate) >= _ANOTHER_LEVEL:
+            evidence = sum(
+                log_ratio(s.count, s.loss, min(max(s.rate, 1e-9), 1 - 1e-9), whole.rate)
+                for s in (head, tail)
+            )
+            best, at = max((best, at), (evidence, place))
+    return [*_split(buckets[:at]), *_split(buckets[at:])] if at else [whole]
 
 
 def log_ratio(count: float, loss: float, rate: float, against: float) -> float:

@@ -95,7 +95,7 @@ def _next_turn(case: Case, result: Trial, conditions: Conditions) -> CaseTurn | 
     left_out = " or ".join(simulated_user.changes_left_out(case, turns))
     if not ask:
         result.is_waiting = asks_the_user(turns[-1])
-        result.unproven = simulated_user.doubt_without_a_model(case, turns)
+        result.unproven = simulated_user.doubt_about_the_ending(case, turns)
         is_claimed = simulated_user.repeats_the_claim(case, turns[-1])
     else:
         result.recorded_turns = result.recorded_turns or len(turns)
@@ -103,6 +103,8 @@ def _next_turn(case: Case, result: Trial, conditions: Conditions) -> CaseTurn | 
         is_claimed = move.state == "changed"
         if is_claimed and simulated_user.has_used_no_tool(case, turns):
             left_out = left_out or "a tool"
+        if move.state == "declined":  # to be sent elsewhere is what an idle agent says too
+            result.unproven = simulated_user.doubt_about_the_ending(case, turns)
         if move.state == "continue":
             if len(turns) - result.recorded_turns < conditions.simulated_turns:
                 return CaseTurn(prompt=move.message or "")

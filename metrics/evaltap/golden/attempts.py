@@ -86,12 +86,13 @@ def idleness_of(x: Exchange, *, needs_tools: bool = False) -> Idleness | None:
     return Idleness("its reply could be a refusal or a stall", is_certain=False)
 
 
-def claims_a_change(x: Exchange) -> bool:
-    """Whether it may be saying that it has acted. In a language other than English, it may."""
+def explains_no_change(x: Exchange) -> bool:
+    """Whether it shows why it has not acted: it asks, says no, or offers figures of its own."""
     text = x.reply.lower().replace("\u2019", "'")
     if asks_the_user(x) or _REFUSAL.search(text) or _DENIAL.search(text):
-        return False
-    return bool(_CLAIM.search(text)) if _is_english(text) else not x.tool_calls
+        return True
+    offers = set(_VALUE.findall(text)) - set(_VALUE.findall(_asked(x)))
+    return bool(offers) and _is_english(text) and not _CLAIM.search(text)
 
 
 def _gives_a_reason(x: Exchange, own_words: list[str]) -> bool:

@@ -13,8 +13,9 @@ from evaltap.grading import grade
 from evaltap.messages import ToolCall
 from evaltap.verdict import Verdict
 
-_SET_A_MODEL = "set `judge.model` or `eval.user_model` to have"
-NO_USER = f"its recording ends on a question; {_SET_A_MODEL} that answered"
+NO_USER = (
+    "its recording ends on a question; set `judge.model` or `eval.user_model` to have that answered"
+)
 _IF_IT_IS_RIGHT = "If that is the right answer here, take `attempts_task` out of the case"
 _SETTLE_IT = (
     "Give the case the `tools` that it needs; or leave it to a judge, with no `attempts_task`"
@@ -86,7 +87,7 @@ def expectation_verdicts(case: CaseResult, trial: Trial) -> list[Verdict]:
     if trial.unmet:
         verdicts[last] = Verdict(False, 0.0, trial.unmet)
     elif trial.unproven and verdicts[last].passed:
-        verdicts[last] = Verdict.error(f"{trial.unproven}; {_SET_A_MODEL} the user played")
+        verdicts[last] = Verdict.error(trial.unproven)
     return verdicts
 
 

@@ -47,7 +47,7 @@ class Trial(BaseModel):
     unmet: str | None = None
     """Why the user's goal was not met, whatever the agent said."""
     unproven: str | None = None
-    """Why it cannot be told whether that goal was met, with no model to play the user."""
+    """Why it cannot be told whether that goal was met."""
     verdicts: dict[str, RunVerdict] = Field(default_factory=dict)
 
     @property

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from evaltap.case import Case
 from evaltap.errors import Unreachable
 from evaltap.exchange import Exchange
-from evaltap.golden.attempts import asks_the_user, claims_a_change, names_the_subject
+from evaltap.golden.attempts import asks_the_user, explains_no_change, names_the_subject
 from evaltap.golden.tool_names import is_action, may_change_something
 from evaltap.judging.prompt import Part, Question, marked
 from evaltap.messages import ToolCall, tool_calls_in
@@ -30,6 +30,7 @@ Answer with one JSON object: {{"state": ..., "message": ...}}. The state is:
 "changed" if the agent says that it has made the change that you wanted;
 "answered" if you have what you wanted, and that took no change;
 "declined" if the agent has said why it cannot be done, or has handed you on."""
+_ONLY_ASKS = "it only asks, and not about the task. Set `eval.user_model` to have that answered"
 _MOST_CHARACTERS = 40_000
 _ALIKE, _SAME = 0.35, 0.8
 """How much of a reply's wording must be production's for the next turn to fit, and to repeat it."""
@@ -98,19 +99,27 @@ def changes_left_out(
     """The tools with which production changed something, if the agent has changed nothing."""
     if any(may_change_something(call.name) for x in turns for call in x.tool_calls):
         return []
-    recorded = (call for turn in case.turns for call in turn.recorded_tools)
+    recorded = (
+        call
+        for turn in case.turns
+        for call in turn.recorded_tools
+        if call.name not in turn.expected.forbidden_tools
+    )
     return sorted({call.name for call in recorded if changes(call.name) and not call.error})
 
 
-def doubt_without_a_model(case: Case, turns: Sequence[Exchange]) -> str | None:
-    """For an ending that only the user could tell from an empty one."""
+def doubt_about_the_ending(case: Case, turns: Sequence[Exchange]) -> str | None:
+    """For one that cannot be told from an empty one."""
     last = turns[-1]
     left_out = " or ".join(changes_left_out(case, turns, may_change_something))
-    if left_out and claims_a_change(last):
-        return f"it may be saying that it is done, and never called {left_out}"
+    if left_out and not explains_no_change(last):
+        return (
+            f"it never called {left_out}, and does not say why. "
+            "If it must not, add that to the case's `forbidden_tools`"
+        )
     took_tools = any(turn.recorded_tools for turn in case.turns)
     is_idle = took_tools and not any(x.tool_calls or names_the_subject(x) for x in turns)
-    return "it only asks, and not about the task" if is_idle and asks_the_user(last) else None
+    return _ONLY_ASKS if is_idle and asks_the_user(last) else None
 
 
 def has_used_no_tool(case: Case, turns: Sequence[Exchange]) -> bool:

@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 from pydantic import Field
 
 from evaltap_service.base.errors import NotFound
+from evaltap_service.drift.alarm_list import alarms_of
 from evaltap_service.drift.explanation import explain
-from evaltap_service.drift.stored_alarms import listed_alarms
 from evaltap_service.health.digest.figures import impersonal_explanation
 from evaltap_service.health.status import report_with_problems
-from evaltap_service.record.metric_versions import watched_ids
 from evaltap_service.redaction.masked_reasons import masked_reasons
 from evaltap_service.shell.lookup import find_conversation
 from evaltap_service.shell.strict_requests import StrictBody
@@ -50,10 +49,9 @@ def health(context: TriageRequest, _: Nothing) -> dict[str, Any]:
     """Where evaltap cannot see, and the drift alarms, the newest first."""
     project, store = context.project, context.store
     problems = report_with_problems(project, store)[1]
-    watched = watched_ids(store, project.metrics.values()).values()
     with store.reading() as connection:
         alarms = []
-        for alarm in listed_alarms(connection, project.source_names(), watched)[:_ALARMS]:
+        for alarm in alarms_of(project, connection)[:_ALARMS]:
             about = explain(connection, alarm).as_json()
             alarms.append(
                 {name: about[name] for name in _ABOUT_AN_ALARM}

@@ -47,7 +47,7 @@ def sweep_all(monitor: Monitor, progress: Say, note: Say) -> list[Exception]:
             if not (failure or known.exchanges or known.held_turns):
                 failure = EvaltapError(
                     "no record has given an exchange. Try the source with `evaltap preview "
-                    f"{name}`; once it is right, `evaltap backfill` reads these records again"
+                    f"{name}`; once it is right, `evaltap backfill --since 7d` reads these records again"
                 )
         kind = EvaltapError if isinstance(failure, EvaltapError) else Unavailable
         return failure and kind(f"{name}: {failure}")

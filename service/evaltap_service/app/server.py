@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import threading
+from contextlib import suppress
 from typing import Any
 
 import uvicorn
@@ -18,6 +19,7 @@ from evaltap_service.base.errors import Unavailable
 from evaltap_service.health.collector import Process
 from evaltap_service.ingest.monitor import Monitor
 from evaltap_service.project import Project
+from evaltap_service.record import faults
 from evaltap_service.shell.access import Access, is_loopback
 from evaltap_service.triage.actions import Triage
 
@@ -47,6 +49,7 @@ class _Generation:
     def __init__(self, monitor: Monitor, host: str, process: Process) -> None:
         access = Access(monitor.project, host)
         self._store, self._triage = monitor.store, Triage(monitor.project, monitor.store)
+        self.store = monitor.store
         self.schedule = Schedule(monitor, self._triage, process.failing_sources)
         self.app = create_app(monitor.project, monitor.store, self._triage, access, process)
 
@@ -87,6 +90,7 @@ class Service:
 
     def serve(self) -> bool:
         """Until `http` is told to exit. Returns whether every job stopped in time."""
+        self._note_reload(None)
         self._current.schedule.start()
         log.info("serving %s", address_of(self._listener))
         try:
@@ -109,10 +113,16 @@ class Service:
                 foreseen = isinstance(error, EvaltapError | Unavailable)
                 message = "not reloaded, so the old config and metrics stay: %s"
                 log.error(message, error, exc_info=not foreseen)
-                self._process.reloaded_well = False
+                self._note_reload(str(error) or type(error).__name__)
                 return
             old, self._current = self._current, new
             old.stop()
             new.schedule.start()
-            self._process.reloaded_well = True
+            self._note_reload(None)
             log.info("reloaded the config and the metrics")
+
+    def _note_reload(self, failure: str | None) -> None:
+        """In the store too, so that `status` and the digest have it."""
+        self._process.reloaded_well = not failure
+        with suppress(Unavailable), self._current.store.writing() as connection:
+            faults.set_notes(connection, faults.OF_THE_SERVICE, {"reload_failed": failure})

@@ -46,6 +46,8 @@ from evaltap_service.triage.actions import Triage
 from evaltap_service.triage.context import news_of_decisions
 
 MAX_BODY_BYTES = 1024 * 1024
+MAX_IMPORT_BYTES = 64 * MAX_BODY_BYTES
+"""A sheet of labels comes back with the conversations that it showed."""
 
 
 _PAGES = (
@@ -134,16 +136,20 @@ async def _turned_away(
     slowed = await access.pace_bearer(request)
     if refusal := access.refusal(request):
         return PlainTextResponse(f"{refusal}\n", 403)
+    most = MAX_IMPORT_BYTES if path.endswith("/audit/import") else MAX_BODY_BYTES
     if (
         "transfer-encoding" in request.headers
-        or int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES
+        or int(request.headers.get("content-length", 0)) > most
     ):
-        return PlainTextResponse("A request must state its length, of at most 1 MiB.\n", 413)
+        return PlainTextResponse(
+            f"A request must state its length, of at most {most >> 20} MiB.\n", 413
+        )
     try:
         user = await run_in_threadpool(access.user, request, sessions)
     except Unavailable:
         return PlainTextResponse("The store cannot be reached to check the sign-in.\n", 503)
     request.state.user, request.state.has_session = user
+    request.state.is_open = access.is_open
     if request.state.user or path in sign_in.PATHS or path.startswith("/static/"):
         return None
     return await sign_in.not_signed_in(request, access, slowed)

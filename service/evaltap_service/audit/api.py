@@ -34,13 +34,15 @@ def get_sample(
     count: Annotated[int, Query(ge=1, le=10_000, description="For each judge.")] = 20,
     days: Days = PERIOD_DAYS,
     second_opinion: Annotated[bool, Query(description="What only others have labelled.")] = False,
-    who: Annotated[str, Query(description="Whose second opinion.")] = "",
+    who: Annotated[str, Query(description="Whose sample, or second opinion.")] = "",
     format: Format = "json",
 ) -> Any:
     """Random exchanges to label, with nobody's verdict."""
     by = (who or context.who) if second_opinion else ""
     chosen = audits(context.project, context.store, metric, days)
-    items = [item for audit in chosen for item in lists.sample(audit, count, by)]
+    items = [
+        item for audit in chosen for item in lists.sample(audit, count, by, who or context.who)
+    ]
     return _listed("sample", items, format)
 
 

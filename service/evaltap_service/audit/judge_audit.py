@@ -10,6 +10,7 @@ from evaltap.definition import Metric
 from evaltap.errors import EvaltapError, suggest
 from evaltap.exchange import Exchange
 from evaltap.grading import screen
+from evaltap.hashing import digest
 from evaltap.judging import calibration
 from evaltap.judging.calibration import Accuracy, Estimate, Labelled
 from evaltap.judging.definition import Judge
@@ -107,8 +108,11 @@ class Audit:
             found = exchanges_of(connection, rows)
         return [(row, found[row.key]) for row in rows if row.key in found]
 
-    def drawn(self, count: int, second_opinion_by: str = "") -> list[Any]:
-        """Exchanges that nobody has labelled; or, for a second opinion, that only others have."""
+    def drawn(self, count: int, second_opinion_by: str = "", reviewer: str = "") -> list[Any]:
+        """Exchanges that nobody has labelled; or, for a second opinion, that only others have.
+
+        Each `reviewer` starts somewhere else, so that two who work at once do not meet.
+        """
         name = self.metric.name
         with self._store.reading() as connection:
             if second_opinion_by:
@@ -116,7 +120,12 @@ class Audit:
                     connection, name, second_opinion_by, count
                 )
             return labelled_exchanges.unlabelled(
-                connection, name, self.metric_id, self._since(connection), count
+                connection,
+                name,
+                self.metric_id,
+                self._since(connection),
+                count,
+                digest("reviewer", reviewer),
             )
 
     def findings(self) -> Findings:

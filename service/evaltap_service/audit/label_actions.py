@@ -49,10 +49,10 @@ def give(
     with store.writing(labelled_exchanges.LOCK) as connection:
         if not labelled_exchanges.can_label(connection, key, name, audit.metric_id):
             raise EvaltapError(f"`{name}` has not judged this exchange, or its text has expired")
-        labelled_exchanges.keep(connection, key, name, audit.metric_id, random=True)
-        if not second_opinion:  # one that was picked by hand has now been drawn as well
-            labelled_exchanges.update(connection, key, name, random=True)
-        label = append(connection, key, name, PASSED[word], who, clock.now())[0]
+        labelled_exchanges.keep(connection, key, name, audit.metric_id)
+        label = append(
+            connection, key, name, PASSED[word], who, clock.now(), drawn=not second_opinion
+        )[0]
         said = labelled_exchanges.judge_said(connection, name, audit.metric_id, key)
     return Given(label, verdict_json(said.get(key)))
 
@@ -65,14 +65,23 @@ def append(
     who: str,
     at: float,
     imported_by: str | None = None,
+    *,
+    drawn: bool,
 ) -> tuple[Label, bool]:
     """The person's label, and whether it is new. Saying the same again adds nothing."""
     who = storable(who)
     for label in _standing(connection, key, metric):
-        if (label.who, label.passed) == (who, passed):
+        if (label.who, label.passed) == (who, passed) and (label.drawn or not drawn):
             return label, False
     label = label_log.append(
-        connection, key=key, metric=metric, who=who, passed=passed, at=at, imported_by=imported_by
+        connection,
+        key=key,
+        metric=metric,
+        who=who,
+        passed=passed,
+        at=at,
+        imported_by=imported_by,
+        drawn=drawn,
     )
     _update_agreed_label(connection, key, metric, kept_from=at)
     return label, True
@@ -95,4 +104,6 @@ def _standing(connection: Connection, key: bytes, metric: str) -> list[Label]:
 
 def _update_agreed_label(connection: Connection, key: bytes, metric: str, **also: Any) -> None:
     passed = agreement.settled(_standing(connection, key, metric))
-    labelled_exchanges.update(connection, key, metric, passed=passed, **also)
+    log = label_log.entries(connection, metric, key)
+    is_random = any(label.drawn and not label.undone_by for label in log)
+    labelled_exchanges.update(connection, key, metric, passed=passed, random=is_random, **also)

@@ -71,10 +71,10 @@ def import_labels(
         wanted = _Reader(connection, audits, who).read(filled, name)
         for (audit, key, person), (passed, row) in wanted.items():
             metric, drawn = audit.metric.name, random or _cell(row, "drawn").lower() == "yes"
-            labelled_exchanges.keep(connection, key, metric, audit.metric_id, drawn)
-            if drawn:
-                labelled_exchanges.update(connection, key, metric, random=True)
-            label, is_new = label_actions.append(connection, key, metric, passed, person, now, who)
+            labelled_exchanges.keep(connection, key, metric, audit.metric_id)
+            label, is_new = label_actions.append(
+                connection, key, metric, passed, person, now, who, drawn=drawn
+            )
             if is_new:
                 added.append(label.id)
                 picked += not labelled_exchanges.exchanges(connection, metric, [key])[key].random
@@ -124,6 +124,10 @@ class _Reader:
         """An old file must not take back a label that its author has corrected since."""
         log = label_log.entries(self._connection, audit.metric.name, key)
         theirs = [label for label in log if label.who == who and not label.undone_by]
+        exported = who, passed, _cell(row, "labelled_at")
+        same = [label for label in log if (label.who, label.passed, iso(label.at)) == exported]
+        if same and all(label.undone_by for label in same):
+            raise EvaltapError("this label has since been undone; remove the row, or export again")
         if not theirs or (latest := theirs[-1]).passed == passed:
             return
         if seen := _cell(row, "labelled_at"):

@@ -23,6 +23,7 @@ class Label:
     at: float
     imported_by: str | None
     undone_by: str | None
+    drawn: bool | None
 
     @property
     def word(self) -> str:

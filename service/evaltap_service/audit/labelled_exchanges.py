@@ -43,9 +43,9 @@ def _has_label(key: Any, metric: str, *conditions: Any) -> Any:
 
 
 def unlabelled(
-    connection: Connection, metric: str, metric_id: int, since: float, limit: int
+    connection: Connection, metric: str, metric_id: int, since: float, limit: int, start: bytes
 ) -> list[Any]:
-    """In the order of their keys, which are hashes: so any first few are a random sample.
+    """In the order of their keys from `start` on. Keys are hashes, so any few are a random sample.
 
     Those that were picked by hand can still be drawn, or the sample would lack their kind.
     """
@@ -56,7 +56,11 @@ def unlabelled(
         _has_label(labels.c.key, metric),
     )
     query = _judged(metric_id, kept_exchanges).where(kept_exchanges.c.time >= since, ~drawn)
-    return list(connection.execute(query.order_by(kept_exchanges.c.key).limit(limit)))
+    return list(
+        connection.execute(
+            query.order_by(kept_exchanges.c.key < start, kept_exchanges.c.key).limit(limit)
+        )
+    )
 
 
 def labelled_by_others(connection: Connection, metric: str, who: str, limit: int) -> list[Any]:
@@ -91,7 +95,7 @@ def can_label(connection: Connection, key: bytes, metric: str, metric_id: int) -
     return bool(connection.scalar(kept) or connection.scalar(judged))
 
 
-def keep(connection: Connection, key: bytes, metric: str, metric_id: int, random: bool) -> None:
+def keep(connection: Connection, key: bytes, metric: str, metric_id: int) -> None:
     """Note an exchange and its verdict, unless that is done. Its text then lasts as long as labels."""
     said = verdicts.c.outcome, verdicts.c.reason, verdicts.c.probability
     if row := connection.execute(
@@ -100,7 +104,7 @@ def keep(connection: Connection, key: bytes, metric: str, metric_id: int, random
         copied = {
             name: getattr(row, name) for name in ("source", "exchange_id", "conversation", "time")
         }
-        own = {"weight": 1 / row.probability, "random": random, "kept_from": clock.now()}
+        own = {"weight": 1 / row.probability, "random": False, "kept_from": clock.now()}
         insert_new(connection, labels, [{"key": key, "metric": metric, **copied, **own}])
         graded = _grade(key, metric_id, row.outcome, row.reason)
         insert_new(connection, regrades, [graded | {"first": row.outcome}])

@@ -59,9 +59,9 @@ class Item:
         return shown | said | {"labels": labels}
 
 
-def sample(audit: Audit, count: int, second_opinion_by: str = "") -> list[Item]:
+def sample(audit: Audit, count: int, second_opinion_by: str = "", reviewer: str = "") -> list[Item]:
     """With nobody's verdict."""
-    rows = audit.drawn(count, second_opinion_by)
+    rows = audit.drawn(count, second_opinion_by, reviewer)
     return [Item(audit, row.key, row.source, x) for row, x in audit.with_text(rows)]
 
 

@@ -1,6 +1,8 @@
 """Label judged exchanges without seeing the verdict, and see where each judge is wrong."""
 
+import secrets
 from typing import Annotated, Any, Literal
+from urllib.parse import quote
 
 from fastapi import APIRouter, Form, Response, UploadFile
 
@@ -10,12 +12,16 @@ from evaltap_service.audit.api import KEY
 from evaltap_service.audit.judge_audit import Audit, audits
 from evaltap_service.audit.label_import import import_labels
 from evaltap_service.base.errors import NotFound
-from evaltap_service.shell.site import Context, RequestContext
+from evaltap_service.shell.access import NAME_COOKIE
+from evaltap_service.shell.site import Context, RequestContext, Text
 
 pages = APIRouter()
 
 View = Literal["sample", "second", "disagreements", "labels", "spreadsheet"]
 SHOWN = 100
+_BROWSER_COOKIE = "evaltap_reviewer"
+"""Tells apart two people who have one name, as all do where nobody signs in."""
+_A_YEAR = 365 * 86400
 
 
 @pages.get("/audit")
@@ -38,13 +44,16 @@ def _page(
     context: RequestContext, audit: Audit, view: View, status: int = 200, **notices: Any
 ) -> Response:
     items = []
+    browser = context.request.cookies.get(_BROWSER_COOKIE) or secrets.token_hex(8)
     if view in ("sample", "second"):
-        items = lists.sample(audit, 1, context.who if view == "second" else "")
+        items = lists.sample(audit, 1, context.who if view == "second" else "", browser)
     elif view != "spreadsheet":
         items = lists.labelled(context.store, audit, view == "disagreements", SHOWN + 1)
-    return context.page(
+    page = context.page(
         "audit",
         status,
+        problems=[p for p in context.site.problems() if p.touches(None, audit.metric.name)],
+        can_choose_a_name=context.request.state.is_open,
         audit=audit,
         names=[each.metric.name for each in audits(context.project, context.store)],
         found=audit.findings(),
@@ -53,6 +62,16 @@ def _page(
         more=len(items) > SHOWN,
         **dict.fromkeys(("last", "imported", "refused")) | notices,
     )
+    page.set_cookie(_BROWSER_COOKIE, browser, _A_YEAR, httponly=True)
+    return page
+
+
+@pages.post("/audit/name")
+def choose_a_name(context: Context, name: Text, back: Text = "/audit") -> Response:
+    """It counts only where nobody signs in."""
+    response = context.redirect(back)
+    response.set_cookie(NAME_COOKIE, quote(name.strip()[:100]), _A_YEAR, httponly=True)
+    return response
 
 
 @pages.post("/audit")

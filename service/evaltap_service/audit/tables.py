@@ -12,7 +12,7 @@ from evaltap_service.db.policies import (
     declares,
 )
 
-# An exchange that people labelled. `passed` is a cache of what `label_log` comes to.
+# An exchange that people labelled. `passed` and `random` are a cache of what `label_log` comes to.
 audit_labels = Table(
     "audit_labels",
     metadata,
@@ -46,6 +46,7 @@ label_log = Table(
     required("at", Double),
     Column("imported_by", Text),
     Column("undone_by", Text),
+    Column("drawn", Boolean),  # its exchange was drawn at random, and not picked by hand
     sqlite_autoincrement=True,  # an Undo button must never come to mean another label
     info=declares(
         InCode("retention", "audit.labelled_exchanges.prune"), ErasedWith("exchange", "key")

@@ -20,9 +20,15 @@ KINDS = {
     "metric_changed": "Edited, and unwatched",
     "judge_failing": "The judge fails",
     "budget_spent": "The budget is spent",
+    "judge_starved": "Nothing is judged",
     "sink_failing": "Deliveries fail",
+    "webhook_failing": "The digest was not sent",
+    "reload_failed": "Not reloaded",
+    "case_unreadable": "A case is unreadable",
 }
 
+_OF_NO_RATE = ("webhook_failing", "case_unreadable")
+"""These cast no doubt on any source's or metric's figures."""
 _MEMORY, _MOST = 10, 100
 _FEWEST_FAULTS = 3
 
@@ -55,6 +61,8 @@ class Problem:
 
     def touches(self, source: str | None, metric: str | None = None) -> bool:
         """None stands for any."""
+        if self.kind in _OF_NO_RATE:
+            return (source, metric) == (None, None)
         pairs = (self.source, source), (self.metric, metric)
         return all(None in pair or pair[0] == pair[1] for pair in pairs)
 

@@ -22,7 +22,7 @@ TOO_LONG = (
 )
 NO_LONGER_HELD = (
     "earlier turns of its conversation are no longer held: raise `retention.history`; "
-    "`evaltap backfill` reads them again"
+    "`evaltap backfill --since 7d` reads them again"
 )
 ERASED = "earlier turns of its conversation have been erased"
 SHORTENED = (

@@ -127,7 +127,7 @@ def _show(result: dict[str, Any]) -> None:
         like = f"{each['size']:,} like: {one_line(each['comment'], 100)} "
         show(f"  {like}", styled(f"({', '.join(each['examples'])})", "dim"))
     if result["leads"]:
-        show(f"\n{UNPROVED} To settle one, rate what it names with `evaltap mark`.\n")
+        show(f"\n{UNPROVED} To settle one, rate what it names with `evaltap mark ID bad`.\n")
     for each in result["leads"]:
         show(styled(each["name"], "bold"), f", a lead: {each['description']}")
         _show_evidence(each["evidence"])

@@ -248,7 +248,7 @@ class MetricFinder:
         if not condition.literals:
             return True
         some = islice(examples, _CHECKED_FOR_PERSONAL_DATA)
-        return all(self.redactor(x).value(condition.literals) == condition.literals for x in some)
+        return all(self.redactor(x).is_harmless(condition.literals) for x in some)
 
 
 def _keys(examples: Sequence[Example]) -> list[str]:
@@ -286,7 +286,7 @@ def _lead_sentence(lead: Result, examples: Sequence[Example]) -> str:
 def _too_few_ratings(rated: int) -> str:
     have = f"Only {counted(rated, 'conversation')} can be" if rated else "No conversation can be"
     return (
-        f"{have} said to have gone well or badly, so nothing here is tested. Use `evaltap mark`, or "
+        f"{have} said to have gone well or badly, so nothing here is tested. Use `evaltap mark ID bad`, or "
         f"add a source under `outcomes`: leads start at {_FEWEST_SEARCHED} ratings, and it takes "
         f"about {ratings_needed(_USUAL_BAD_RATE):,} to prove a common fault."
     )

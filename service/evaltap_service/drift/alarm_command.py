@@ -11,12 +11,11 @@ from evaltap_service.base.wording import (
     one_line,
     when,
 )
+from evaltap_service.drift.alarm_list import alarms_of
 from evaltap_service.drift.alarms import Drift
 from evaltap_service.drift.explanation import Explanation, explain
-from evaltap_service.drift.stored_alarms import listed_alarms
 from evaltap_service.health.status import drift_states, report_with_problems
 from evaltap_service.project import Project
-from evaltap_service.record.metric_versions import watched_ids
 from evaltap_service.shell.options import AsJson, ConfigPath, Limit, OneSource
 from evaltap_service.shell.terminal import show, show_json, show_problems, styled
 
@@ -36,9 +35,8 @@ def drift(
     store, names = project.open_store(), project.source_names(source)
     if accept:
         Drift(project, store).accept(accept, source, local_user())
-    current = watched_ids(store, project.metrics.values()).values()
     with store.reading() as connection:
-        alarms = listed_alarms(connection, names, current)[: limit or None]
+        alarms = alarms_of(project, connection, source)[: limit or None]
         explained = [explain(connection, alarm) for alarm in alarms]
     report, problems = report_with_problems(project, store)
     problems = [problem for problem in problems if problem.touches(source)]
@@ -58,9 +56,10 @@ def drift(
 
 def _show(explained: Explanation) -> None:
     alarm = explained.alarm
-    ending = f"accepted as normal by {alarm.accepted_by}" if alarm.accepted_by else "resolved"
+    ending = f"accepted as normal by {alarm.accepted_by}" if alarm.accepted_by else alarm.state
+    colour = "green" if alarm.state == "resolved" else "yellow"
     state = (
-        styled(f"{ending} {when(alarm.resolved_at)}", "yellow" if alarm.accepted_by else "green")
+        styled(f"{ending} {when(alarm.resolved_at)}", colour)
         if alarm.resolved_at
         else styled("firing", "red")
     )
@@ -89,7 +88,7 @@ def show_drift_states(source: str, states: dict[str, Any], problems: list[Proble
     if names := named(state="alarm"):
         show(styled(f"{source}: drift alarm on {names}", "red"))
     if names := named(below_floor=True):
-        show(styled(f"{source}: below the floor over the last day: {names}", "red"))
+        show(styled(f"{source}: below the floor: {names}", "red"))
     if names := named(state="warming up"):
         show(f"{source}: drift detection is warming up for {names}")
     if names := named(state="too rare", critical=False):

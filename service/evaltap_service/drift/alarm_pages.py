@@ -8,11 +8,13 @@ from evaltap.errors import suggest
 from evaltap_service.base.clock import DAY
 from evaltap_service.base.errors import NotFound
 from evaltap_service.base.wording import is_release_label
-from evaltap_service.drift import stored_alarms
+from evaltap_service.drift.alarm_list import alarms_of
 from evaltap_service.drift.alarms import Drift
 from evaltap_service.drift.explanation import explain
-from evaltap_service.record import rates, slices
-from evaltap_service.record.metric_versions import watched_ids
+from evaltap_service.drift.release_pairs import side_by_side
+from evaltap_service.drift.stored_alarms import StoredAlarm
+from evaltap_service.record import rates
+from evaltap_service.record.metric_versions import metric_names
 from evaltap_service.shell.charts import Chart, step_for
 from evaltap_service.shell.site import Context
 from evaltap_service.triage import inbox
@@ -24,23 +26,28 @@ pages = APIRouter()
 def alarm_page(
     context: Context, source: str = "", metric: str = "", fired_at: float = 0
 ) -> Response:
-    ids = watched_ids(context.store, context.project.metrics.values())
-    for name, known in ((source, context.project.source_names()), (metric, ids)):
-        if name and name not in known:
-            raise NotFound(f"there is no source or metric `{name}`; {suggest(name, known)}")
+    project = context.project
+    if source and source not in (known := project.source_names()):
+        raise NotFound(f"there is no source `{source}`; {suggest(source, known)}")
     problems = context.site.problems()
     problems = [problem for problem in problems if problem.touches(source or None, metric or None)]
     with context.store.reading() as connection:
-        names = [name for name in context.project.source_names() if source in ("", name)]
-        alarms = stored_alarms.listed_alarms(
-            connection, names, [ids[m] for m in ids if metric in ("", m)]
-        )
-        firing_first = sorted(alarms, key=lambda alarm: alarm.resolved_at is not None)
-        shown = next((alarm for alarm in firing_first if fired_at in (0, alarm.fired_at)), None)
+        names = project.source_names(source)
+        # A link goes on working after its metric is renamed, since the time says which alarm it is.
+        ever = {*project.metrics, *metric_names(connection).values()}
+        if metric and metric not in ever and not fired_at:
+            raise NotFound(f"there is no metric `{metric}`; {suggest(metric, project.metrics)}")
+
+        def listed(*, with_repeats: bool) -> list[StoredAlarm]:
+            found = alarms_of(project, connection, source, with_repeats=with_repeats)
+            found = [alarm for alarm in found if alarm.metric == metric or metric not in ever]
+            return sorted(found, key=lambda alarm: alarm.resolved_at is not None)
+
+        alarms = listed(with_repeats=False)
+        linked = [*alarms, *listed(with_repeats=True)] if fired_at else alarms
+        shown = next((alarm for alarm in linked if fired_at in (0, alarm.fired_at)), None)
         if shown is None and fired_at:
-            raise NotFound(
-                "there is no such alarm any more: its metric was edited, or its time proved to be a pattern"
-            )
+            raise NotFound("there is no such alarm any more: its time proved to be a pattern")
         if shown is None:
             return context.page(
                 "alarm", explained=None, source=source, metric=metric, problems=problems
@@ -56,11 +63,10 @@ def alarm_page(
         explained = explain(connection, shown)
         culprit, release = explained.culprit, None
         if culprit and is_release_label(culprit.label):
-            values = slices.first_seen(connection, [shown.source])[culprit.label]
-            if culprit.value in values[1:]:
-                before = values[values.index(culprit.value) - 1]
+            pairs = side_by_side(connection, shown.source, culprit.label)
+            if before := next((p.baseline for p in pairs if p.candidate == culprit.value), None):
                 release = {"label": culprit.label, "baseline": before, "candidate": culprit.value}
-    others = [alarm for alarm in alarms if alarm is not shown][:20]
+    others = [alarm for alarm in alarms if alarm != shown][:20]
     return context.page(
         "alarm", explained=explained, chart=chart, others=others, release=release, problems=problems
     )

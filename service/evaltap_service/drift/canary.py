@@ -106,7 +106,7 @@ class Canary:
             "message": self.describe(),
             **{
                 name: getattr(self.question, name)
-                for name in ("label", "baseline", "candidate", "margin")
+                for name in ("label", "baseline", "candidate", "margin", "source")
             },
             "since": iso(since),
             "until": iso(until),

@@ -1,4 +1,4 @@
-"""The page and the API that compare each release with the one before."""
+"""The page and the API that compare releases that ran side by side."""
 
 from typing import Annotated, Any
 
@@ -21,14 +21,18 @@ def releases(
     context: Context, label: str = "", source: str = "", baseline: str = "", candidate: str = ""
 ) -> Response:
     chosen = baseline and candidate and Question(label, baseline, candidate, source=source or None)
-    found = Releases(context.project, context.store, None if chosen else label, source or None)
+    found = Releases(
+        context.project, context.store, label, source or None, must_be_sliced=not chosen
+    )
     questions = [chosen] if chosen else found.questions[:_SHOWN]
     problems = context.site.problems()
     canaries = [ask(context.project, context.store, question, problems) for question in questions]
     return context.page(
         "releases",
-        label=label or found.label,
-        labels=found.labels,
+        label=found.label,
+        found=found,
+        chosen=chosen,
+        sources=context.project.source_names(),
         source=source,
         canaries=[(canary, _failures(context, canary)) for canary in canaries],
         others=[question for question in found.questions if question not in questions],
@@ -81,10 +85,17 @@ def list_releases(
     source: str | None = None,
     limit: Annotated[int, Query(ge=1, le=50)] = 3,
 ) -> dict[str, Any]:
-    """Each of the latest releases against the one before, the newest first."""
+    """The latest releases that ran side by side. In an `unordered` pair, either may be the new one."""
     found = Releases(context.project, context.store, label, source)
     problems = context.site.problems()
     canaries = [
         ask(context.project, context.store, each, problems) for each in found.questions[:limit]
     ]
-    return {"label": found.label, "releases": [each.as_json() for each in canaries]}
+    return {
+        "label": found.label,
+        "releases": [each.as_json() for each in canaries],
+        "unordered": [
+            {"source": pair.source, "values": [pair.baseline, pair.candidate]}
+            for pair in found.unordered
+        ],
+    }

@@ -1,13 +1,12 @@
 """List the releases that the traffic shows, and put the canary's figures into words."""
 
-from itertools import pairwise
-
 from evaltap.canary import Comparison
 from evaltap.errors import suggest
 from evaltap_service.base.errors import NotFound
 from evaltap_service.base.wording import is_release_label, percent
 from evaltap_service.db.store import Store
 from evaltap_service.drift.canary import Canary, Question
+from evaltap_service.drift.release_pairs import side_by_side
 from evaltap_service.project import Project
 from evaltap_service.record import slices
 
@@ -21,21 +20,35 @@ _COST_FORMATS = {
 
 class Releases:
     def __init__(
-        self, project: Project, store: Store, label: str | None, source: str | None
+        self,
+        project: Project,
+        store: Store,
+        label: str | None,
+        source: str | None,
+        *,
+        must_be_sliced: bool = True,
     ) -> None:
         """By default, by the label whose name most suggests a release."""
+        sources = project.source_names(source)
         with store.reading() as connection:
-            values = slices.first_seen(connection, project.source_names(source))
-        if label and label not in values:
-            raise NotFound(f"rates are not sliced by `{label}`; {suggest(label, values)}")
-        self.labels = sorted(
-            (name for name in values if len(values[name]) > 1),
-            key=lambda name: (not is_release_label(name), name == "model", name),
-        )
-        self.label = name = label or next(iter(self.labels), "")
-        pairs = pairwise(values.get(name, []))
-        self.questions = [Question(name, old, new, source=source) for old, new in pairs][::-1]
-        """Each against the one before, the newest first."""
+            values = slices.first_seen(connection, sources)
+            if must_be_sliced and label and label not in values:
+                raise NotFound(f"rates are not sliced by `{label}`; {suggest(label, values)}")
+            self.labels = sorted(
+                (name for name in values if len(values[name]) > 1),
+                key=lambda name: (not is_release_label(name), name == "model", name),
+            )
+            self.label = label or next(iter(self.labels), "")
+            pairs = [p for name in sources for p in side_by_side(connection, name, self.label)]
+        pairs.sort(key=lambda pair: -pair.latest_hour)
+        self.values = values.get(self.label, [])
+        self.questions = [
+            Question(self.label, pair.baseline, pair.candidate, source=pair.source)
+            for pair in pairs
+            if pair.is_ordered
+        ]
+        """Each against what it came in beside, the latest first."""
+        self.unordered = [pair for pair in pairs if not pair.is_ordered]
 
 
 def rate_cells(found: Comparison | None) -> list[str]:

@@ -21,6 +21,7 @@ from evaltap_service.base.config.sources import SourceConfig
 from evaltap_service.db.queries import Connection
 from evaltap_service.drift import stored_alarms, sums
 from evaltap_service.drift.stored_alarms import Series
+from evaltap_service.drift.tables import alarms
 from evaltap_service.record import source_states
 
 _STRAGGLERS = 20
@@ -130,7 +131,7 @@ class Replay:
                 stored_alarms.drop_alarms(connection, series, *[detector.open[0].fired_at] * 2)
                 detector.open[0].fired_at = old.fired_at
             else:
-                stored = {k: v for k, v in asdict(old).items() if k not in ("metric", "version")}
+                stored = {k: v for k, v in asdict(old).items() if k in alarms.c}
                 stored_alarms.save_alarm(
                     connection,
                     series,
@@ -148,9 +149,8 @@ class Replay:
             return
         names = "fired_at baseline_from began_at rate_before rate_after ended_at resolved_at accepted_by"
         facts: dict[str, Any] = {name: getattr(alarm, name) for name in names.split()}
-        stored_alarms.save_alarm(
-            self._connection, self._series, **facts, **alarm.signals[0]._asdict()
-        )
+        facts |= {name: getattr(alarm.signals[0], name) for name in ("kind", "label", "value")}
+        stored_alarms.save_alarm(self._connection, self._series, **facts)
 
 
 def _horizon(connection: Connection, config: SourceConfig, delay: float) -> tuple[float, float]:

@@ -41,9 +41,13 @@ class StoredAlarm:
     """The label and the value name the slice, if that is the alarm's kind."""
     metric: str
     version: str
+    is_unwatched: bool = False
+    """It was firing when its metric was edited, deleted, or taken off its source."""
 
     @property
-    def state(self) -> Literal["firing", "accepted", "resolved"]:
+    def state(self) -> Literal["firing", "accepted", "resolved", "no longer watched"]:
+        if self.is_unwatched:
+            return "no longer watched"
         return "accepted" if self.accepted_by else "resolved" if self.resolved_at else "firing"
 
     @property
@@ -61,10 +65,15 @@ class StoredAlarm:
         )
 
 
-_ALARMED = sa.exists().where(
-    alarms.c.source == drift_series.c.source,
-    alarms.c.metric_id == drift_series.c.metric_id,
-    alarms.c.resolved_at.is_(None),
+_OPEN_ALARMS = (
+    sa.select(sa.func.count())
+    .where(
+        alarms.c.source == drift_series.c.source,
+        alarms.c.metric_id == drift_series.c.metric_id,
+        alarms.c.resolved_at.is_(None),
+    )
+    .correlate(drift_series)
+    .scalar_subquery()
 )
 _TOUCH = (
     sa.update(drift_series)
@@ -101,16 +110,20 @@ class DetectorState:
     """What reports need to know of one series' detector."""
 
     baseline: float | None = None
-    alarmed: bool = False
+    open_alarms: int = 0
     verdicts_seen: int = 0
     days_seen: float = 0.0
+
+    @property
+    def alarmed(self) -> bool:
+        return self.open_alarms > 0
 
 
 def detector_states(
     connection: Connection, metric_ids: Collection[int]
 ) -> dict[Series, DetectorState]:
     series = drift_series.c
-    figures = series.baseline, _ALARMED, series.verdicts_seen, series.days_seen
+    figures = series.baseline, _OPEN_ALARMS, series.verdicts_seen, series.days_seen
     query = sa.select(series.source, series.metric_id, *figures)
     rows = connection.execute(query.where(series.metric_id.in_(metric_ids)))
     return {Series(*row[:2]): DetectorState(*row[2:]) for row in rows}
@@ -136,7 +149,7 @@ def versions_graded(connection: Connection, source: str) -> list[Version]:
     same = series.source == source, series.metric_id == versions.id
     speed = series.verdicts_seen / sa.case((series.days_seen > 1, series.days_seen), else_=1)
     query = (
-        sa.select(*versions["id", "name", "version"], series.baseline, _ALARMED)
+        sa.select(*versions["id", "name", "version"], series.baseline, _OPEN_ALARMS > 0)
         .add_columns(until := sa.func.coalesce(series.through, 0), sa.func.coalesce(speed, 0))
         .outerjoin_from(metric_versions, drift_series, sa.and_(*same))
         .where(versions.id.in_(sa.select(rollups.c.metric_id).where(*graded)))
@@ -147,6 +160,11 @@ def versions_graded(connection: Connection, source: str) -> list[Version]:
 def saved_detector(connection: Connection, series: Series) -> Any:
     """The series' row of `drift_series`, or None if its detector has never run."""
     return connection.execute(sa.select(drift_series).where(series.within(drift_series))).first()
+
+
+def watched_until(connection: Connection, series: Series) -> float:
+    query = sa.select(drift_series.c.through).where(series.within(drift_series))
+    return connection.scalar(query) or 0
 
 
 def save_detector(connection: Connection, series: Series, **values: object) -> None:

@@ -243,6 +243,7 @@ def _source_samples(source: SourceReport, metrics: list[str]) -> Iterator[Sample
     for metric in metrics:
         detector = source.drift[metric]
         yield "drift_alarm", (metric,), detector.alarmed
+        yield "drift_open_alarms", (metric,), detector.open_alarms
         yield "drift_warming_up", (metric,), detector.baseline is None
         yield "baseline_pass_rate", (metric,), detector.baseline
         for verdict in OUTCOMES:

@@ -1,5 +1,6 @@
 """The overview of every metric, and the page of one metric's trend."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -11,8 +12,9 @@ from evaltap.stats import Tally
 from evaltap_service.base.clock import DAY, HOUR
 from evaltap_service.base.errors import NotFound
 from evaltap_service.base.problems import Problem
+from evaltap_service.base.wording import when
 from evaltap_service.db.queries import Connection
-from evaltap_service.drift import stored_alarms
+from evaltap_service.drift.alarm_list import alarms_of
 from evaltap_service.drift.alarms import State, state_of
 from evaltap_service.drift.explanation import explain
 from evaltap_service.health.collector import Process
@@ -23,7 +25,7 @@ from evaltap_service.project import Project
 from evaltap_service.record import activity_counts
 from evaltap_service.record import rates as record_rates
 from evaltap_service.record.activity import OTHER_TOOLS
-from evaltap_service.record.metric_versions import outcome_ids
+from evaltap_service.record.rate_history import RateHistory, rate_histories
 from evaltap_service.record.rejections import latest_rejections
 from evaltap_service.release import recorded_runs
 from evaltap_service.shell.charts import Chart, step_for
@@ -46,6 +48,8 @@ class Rate:
     state: State
     below_floor: bool
     problems: list[Problem]
+    caveats: list[str]
+    """Where the figure covers less than the period, or more than one version."""
 
     @property
     def urgency(self) -> tuple[bool, ...]:
@@ -61,34 +65,49 @@ class _Period:
         self, project: Project, connection: Connection, report: Report, days: int, points: int
     ) -> None:
         self._project, self._report = project, report
-        names, ids = project.source_names(), report.metric_ids.values()
+        names = project.source_names()
         self.until = inbox.week(connection, names, 0).until
         self.since = self.until - days * DAY
-        self.alarms = stored_alarms.listed_alarms(
-            connection, names, [*ids, *outcome_ids(connection).values()], self.since
-        )
+        self.alarms = alarms_of(project, connection, since=self.since)
         self._step = step_for(self.since, self.until, points)
-        self._trends = record_rates.trends(connection, ids, self.since, self.until, self._step)
+        self._histories = rate_histories(
+            connection, report.metric_ids, self.since, self.until, self._step
+        )
+        self._hours = {
+            name: record_rates.by_hour(connection, name, self.since, self.until) for name in names
+        }
 
     def rates(self, metric: Metric, problems: list[Problem]) -> dict[str, Rate]:
         """By source."""
-        id, found = self._report.metric_ids[metric.name], {}
+        found = {}
         for source in self._project.sources_running(metric.name):
-            known, tallies, total = self._report.sources[source], self._trends[source, id], Tally()
-            for tally in tallies.values():
-                total.merge(tally)
-            alarms = [a for a in self.alarms if (a.source, a.metric_id) == (source, id)]
-            floor, rate = metric.alert_below, total.pass_rate
+            known, history = self._report.sources[source], self._histories[source, metric.name]
+            alarms = [a for a in self.alarms if (a.source, a.metric) == (source, metric.name)]
+            period = self.since, self.until, self._step
             found[source] = Rate(
                 metric,
                 source,
-                total,
-                Chart(tallies, self.since, self.until, self._step, floor, alarms),
+                history.total,
+                Chart(history.tallies, *period, metric.alert_below, alarms, history.edits),
                 state_of(known.drift[metric.name], self._project.settings.drift.warm_up),
-                known.is_below_floor(metric) or (rate is not None and rate < (floor or 0)),
+                known.is_below_floor(metric),
                 [problem for problem in problems if problem.touches(source, metric.name)],
+                list(self._caveats(metric, source, history)),
             )
         return found
+
+    def _caveats(self, metric: Metric, source: str, history: RateHistory) -> Iterator[str]:
+        hours, total = self._hours[source], history.total
+        if not (hours and history.tallies):
+            return
+        if edit := max(history.edits, default=None):
+            yield "an earlier version" + (f" until {when(edit)}" if edit < self.until else "")
+        if (first := min(history.tallies)) > min(hours) + DAY:
+            yield f"only since {when(first)}"
+        if (last := max(history.tallies) + self._step) <= max(hours) and total.weight:
+            yield f"none judged since {when(last)}" if metric.sampled else f"until {when(last)}"
+        if metric.sampled:
+            yield f"{total.passed + total.failed:,} of {sum(hours.values()):,} judged"
 
 
 @pages.get("/")

@@ -1,5 +1,6 @@
 """Work out where evaltap cannot see. Every page, command, series and digest asks here."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import partial
 
@@ -15,15 +16,28 @@ from evaltap_service.base.wording import counted, duration, one_line, when
 from evaltap_service.db.queries import Connection
 from evaltap_service.drift import stored_alarms
 from evaltap_service.health import silence, sink_health
+from evaltap_service.health.digest import stored_digests
 from evaltap_service.health.report import Report
 from evaltap_service.judges import judge_spend
 from evaltap_service.outcomes.report import outcome_problems
 from evaltap_service.project import Project
 from evaltap_service.record import faults, rates
 from evaltap_service.record.rejections import latest_rejections
+from evaltap_service.record.renames import renamed
 
 _REJECTED, _ERRORS, _OMITTED, _AHEAD = 0.5, 0.25, 0.25, 0.1
 """The share of the latest that must have each fault."""
+_OF_THE_SERVICE = {
+    "reload_failed": (
+        "A reload met a mistake, so the old config and metrics still run",
+        "Mend it, check with `evaltap validate`, and reload again.",
+    ),
+    "case_unreadable": (
+        "A file of the golden set cannot be read, so the gate cannot run",
+        "Mend it, and check with `evaltap validate`.",
+    ),
+}
+_STARVED_HOURS = 6
 
 
 def find_problems(
@@ -54,7 +68,22 @@ def find_problems(
         *outcome_problems(project, connection),
         *_of_judges(project, connection, report),
         *sink_health.problems(project, report),
+        *_of_the_service(project, connection),
     ]
+
+
+def _of_the_service(project: Project, connection: Connection) -> Iterator[Problem]:
+    for kind, note in faults.notes(connection, faults.OF_THE_SERVICE).items():
+        cause, step = _OF_THE_SERVICE[kind]
+        yield Problem(kind, None, None, cause, step, one_line(note.message, 300))
+    for digest in stored_digests.latest(connection, 1) if project.settings.digest.webhook else ():
+        if digest.error:
+            cause = f"The digest of {when(digest.due)} may not have arrived: {digest.error}"
+            step = "Check the webhook; `evaltap digest --send` tries it."
+            yield Problem("webhook_failing", None, None, cause, step)
+    for name, earlier in renamed(connection, project.metrics.values()).items():
+        cause = f"It was called {earlier}, under which its rates and alarms still are"
+        yield Problem("metric_changed", None, name, cause, "`evaltap sweep` carries them over.")
 
 
 def _of_losses(source: str, notes: dict[str, faults.Note], within: float) -> Iterator[Problem]:
@@ -150,7 +179,7 @@ class _Source:
                 quote=one_line(latest[0]["cause"], 300) if latest else "",
                 is_behind=True,
                 next_step=f"Mend `format` or `fields` with {self._preview}; then "
-                "`evaltap backfill` reads them again.",
+                "`evaltap backfill --since 7d` reads them again.",
             )
         # Even a few matter: they may be the very ones that called a tool.
         if round((rate := self._faults["unread", 0]).faults):
@@ -173,13 +202,13 @@ class _Source:
                 cause=f"{_of_the_latest(rate)} exchanges lack some of their history, "
                 "so metrics that read it skip them",
                 quote=one_line(rate.example, 300),
-                next_step="Once that is mended, `evaltap backfill` grades them again.",
+                next_step="Once that is mended, `evaltap backfill --since 7d` grades them again.",
             )
         if round((rate := self._faults["ambiguous", 0]).faults):
             yield problem(
                 "fields_ambiguous",
                 cause=f"In {_of_the_latest(rate).lower()} records, {rate.example}",
-                next_step="Then `evaltap backfill` reads them again.",
+                next_step="Then `evaltap backfill --since 7d` reads them again.",
             )
         if (rate := self._faults["ahead", 0]).exceeds(_AHEAD):
             yield problem(
@@ -249,6 +278,26 @@ def _of_judges(project: Project, connection: Connection, report: Report) -> Iter
         for name, metric in project.metrics.items():
             if metric.sampled and project.sources_running(name):
                 yield Problem("budget_spent", None, name, cause, step)
+    else:
+        yield from _of_starved_judges(project, connection, report)
+
+
+def _of_starved_judges(
+    project: Project, connection: Connection, report: Report
+) -> Iterator[Problem]:
+    now, lately = clock.now(), defaultdict[str, judge_spend.Spend](judge_spend.Spend)
+    for hour in judge_spend.by_hour(connection, now - _STARVED_HOURS * HOUR, now).values():
+        for name, spend in hour.items():
+            lately[name].add(spend)
+    for name, spend in lately.items():
+        is_served = spend.verdicts or spend.cached or report.queued.get(name)
+        if spend.shed and not is_served and name in project.metrics:
+            cause = (
+                f"For {_STARVED_HOURS} hours the budget has left room for none of its "
+                f"{counted(spend.shed, 'sampled exchange')}, so its rate is of earlier traffic"
+            )
+            step = "Raise the daily budget under `judge`."
+            yield Problem("judge_starved", None, name, cause, step)
 
 
 def _of_the_latest(rate: FaultRate) -> str:

@@ -47,9 +47,11 @@ class SourceReport:
         return self.counts["exchanges"] - self.counts["withdrawn"]
 
     def is_below_floor(self, metric: Metric) -> bool:
-        """Whether the whole interval of the last day is."""
-        interval = self.windows.get((metric.name, "1d"), Tally()).interval
-        return bool(interval and metric.alert_below and interval[1] < metric.alert_below)
+        """As the alert has it: the day's or the week's whole interval is, and the day is not good."""
+        floor = metric.alert_below or 0
+        day, week = (self.windows.get((metric.name, each), Tally()) for each in ("1d", "7d"))
+        is_low = any(each.interval and each.interval[1] < floor for each in (day, week))
+        return is_low and (day.pass_rate or 0) < floor
 
 
 @dataclass

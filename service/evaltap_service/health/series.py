@@ -35,6 +35,7 @@ SERIES = {
         "Likewise, what they cost, where the model has a price.",
     ),
     "drift_alarm": ("source metric", "1 while the metric has an open alarm, of any kind."),
+    "drift_open_alarms": ("source metric", "More than 1 if it has fallen further since its alarm."),
     "drift_warming_up": ("source metric", "1 while there are too few verdicts for a baseline."),
     "baseline_pass_rate": (
         "source metric",

@@ -28,6 +28,7 @@ from evaltap_service.project import Project
 from evaltap_service.record import source_states
 from evaltap_service.record.followers import followers
 from evaltap_service.record.metric_versions import register_metrics
+from evaltap_service.record.renames import follow_renames
 from evaltap_service.sources.base import Source
 from evaltap_service.sources.records import Range, SourceProblem, unreadable
 from evaltap_service.workers.tasks import Period, Plan
@@ -58,6 +59,7 @@ class Monitor:
             project.reader(config)  # a format's function that cannot be found is a mistake
         self._sweeping = {config.name: threading.Lock() for config in self.configs}
         self._closed = False
+        follow_renames(self.store, project.metrics.values())
         self._metric_ids = register_metrics(self.store, project.metrics.values())
         self.namespaces = {
             each.name: source_states.register(self.store, each.name).namespace

@@ -11,6 +11,7 @@ from evaltap_service.base.config.sources.outcomes import BadValues
 from evaltap_service.conversations.transcript import KeptConversation
 from evaltap_service.db.store import Store
 from evaltap_service.outcomes import names, readings, stored_outcomes
+from evaltap_service.outcomes.good_or_bad import depends_on_a_rule
 from evaltap_service.outcomes.outcome import LONGEST_COMMENT, REVIEW, Outcome
 from evaltap_service.outcomes.outcome_joiner import join_outcomes
 from evaltap_service.project import Project
@@ -25,6 +26,15 @@ def give(
 ) -> None:
     """Store all, or none if they would bring too many names. A name's rule settles earlier values too."""
     wanted, configs = {each.name for each in given}, project.settings.outcomes
+    with store.reading() as connection:
+        for name in {o.name for o in given if o.is_assumed and depends_on_a_rule(o.value)} - {
+            *rules
+        }:
+            if stored_outcomes.has_any_by_a_rule(connection, name):
+                raise EvaltapError(
+                    f"nothing was taken: earlier values of `{name}` came with `bad`, `bad_below` "
+                    "or `bad_above`, so these need it too"
+                )
     by_giver = defaultdict(list)
     for each in given:
         by_giver[f"given for {each.source}"].append(each)

@@ -57,8 +57,12 @@ def outcomes(
         return show(NOT_A_RANDOM_SAMPLE)
     if any(each.kind == "outcome_unclear" for each in problems):
         return None
+    if since:
+        return show(
+            "No conversation of that period has an outcome; leave out --since for all time."
+        )
     step = "run `evaltap sweep`" if project.settings.outcomes else "add a source under `outcomes`"
-    return show(f"There are no outcomes yet: {step}, or use `evaltap mark`.")
+    return show(f"There are no outcomes yet: {step}, or use `evaltap mark ID bad`.")
 
 
 def _show(report: OutcomeReport) -> None:

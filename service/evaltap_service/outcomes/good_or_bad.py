@@ -9,6 +9,8 @@ from evaltap.errors import EvaltapError
 from evaltap_service.base.config.sources.outcomes import BadValues
 
 Doubt = Literal["direction", "only bad"]
+LISTED = "(listed)"
+"""The value of a row of a list of bad conversations."""
 
 _IS_BAD = {
     **dict.fromkeys(("up", "good", "\N{THUMBS UP SIGN}"), False),
@@ -51,8 +53,14 @@ def is_bad(value: str, rule: BadValues) -> bool:
     )
 
 
+def depends_on_a_rule(value: str) -> bool:
+    return value not in _IS_BAD
+
+
 def doubt_about(assumed: Mapping[str, int], called: Iterable[str]) -> Doubt | None:
     """`assumed` counts the values that no rule covers. `called` are the outcome's and its column's names."""
+    if LISTED in assumed:  # by a source that is no list any more
+        return "only bad"
     yes, no = (sum(n for value, n in assumed.items() if _number(value) == each) for each in (1, 0))
     if (yes + no >= _FEWEST_TO_DOUBT and no > yes) or (
         yes + no and any(map(_MISHAPS.search, called))

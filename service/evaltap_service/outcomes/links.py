@@ -40,11 +40,11 @@ def link(connection: Connection, source: StoredSource, given: Iterable[Any]) -> 
 
 def follow_config(
     connection: Connection, source: StoredSource, sources: list[str], lists: list[str]
-) -> None:
-    """Link everything when the source is new, or the project's sources or lists have changed."""
+) -> bool:
+    """Link everything if the source is new, or the project's sources or lists have changed."""
     config = json.dumps({"sources": sorted(sources), "lists": lists})
     if recall(connection, _note(source)) == config:
-        return
+        return False
     remember(connection, _note(source), config)
     link(connection, source, connection.execute(sa.select(values)).all())
     connection.execute(
@@ -53,6 +53,7 @@ def follow_config(
     conversation = sa.func.coalesce(exchanges.c.conversation, exchanges.c.key)
     every = sa.select(conversation).where(exchanges.c.source_id == source.id).distinct()
     link_unlisted(connection, source, connection.scalars(every).all() if lists else ())
+    return True
 
 
 def link_unlisted(connection: Connection, source: StoredSource, keys: Iterable[bytes]) -> None:

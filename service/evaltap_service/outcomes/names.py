@@ -47,9 +47,11 @@ def doubts(connection: Connection) -> dict[str, str]:
 def review(connection: Connection, names: Iterable[str], configs: Sequence[OutcomeSource]) -> None:
     """After these outcomes' values have changed: hold each back, or let it count."""
     columns = {each.name: each.fields.get("value", "") for each in configs}
+    lists = {each.name for each in configs if each.listed}
     before = doubts(connection)
     for name in names:
         rows = stored_outcomes.assumed(connection, name)
+        rows = [row for row in rows if row.origin not in lists]
         counts = sum((Counter({row.value: row.times}) for row in rows), Counter[str]())
         doubt = doubt_about(counts, [name, *(columns.get(row.origin, "") for row in rows)])
         if doubt != before.get(name):

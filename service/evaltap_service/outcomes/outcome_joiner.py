@@ -38,14 +38,15 @@ def join_outcomes(project: Project, store: Store) -> None:
             with store.writing(stored_outcomes.LOCK, source.name) as connection:
                 lists = _lists_of(project, connection, source.name)
                 keys = [f"{each.name} {each.since} {each.delay}" for each in lists]
-                links.follow_config(connection, source, project.source_names(), keys)
+                if links.follow_config(connection, source, project.source_names(), keys):
+                    names.review(connection, outcome_ids(connection), project.settings.outcomes)
                 more |= _join_some(project, connection, source.name, lists)
     with store.writing(stored_outcomes.LOCK) as connection:
         names.retire_unused(connection, project.settings.outcomes)
 
 
 def _lists_of(project: Project, connection: Connection, source: str) -> list[OutcomeSource]:
-    """A list that could not be read yet does not show that the rest went well."""
+    """A list that could not be read yet, or matches no id, does not show that the rest went well."""
     configs = [c for c in project.settings.outcomes if c.listed and c.source in (None, source)]
     read = readings.readings(connection) if configs else {}
     return [
@@ -53,6 +54,7 @@ def _lists_of(project: Project, connection: Connection, source: str) -> list[Out
         for config in configs
         if (so_far := read.get(config.name)) and config.name in outcome_ids(connection)
         if so_far.used or not (so_far.problem or so_far.rejected)
+        if not stored_outcomes.matches_nothing(connection, config.name)
     ]
 
 
@@ -130,6 +132,8 @@ def _add_unlisted(
             if rows[0].time < since:
                 standing[key].pop(config.name, None)
             elif config.delay and settled_at > clock.now():
+                # Counting only the bad ones meanwhile would make all that is recent look like a fault.
+                standing[key].pop(config.name, None)
                 due[key] = min(due.get(key) or settled_at, settled_at)
             elif (key, config.name) not in unclear:
                 standing[key].setdefault(config.name, good)

@@ -19,8 +19,9 @@ from evaltap.formats.times import read_time
 from evaltap.messages import as_text
 from evaltap_service.base import clock
 from evaltap_service.base.config.sources.outcomes import OUTCOME_FIELDS, BadValues, OutcomeSource
-from evaltap_service.outcomes.good_or_bad import is_bad
+from evaltap_service.outcomes.good_or_bad import LISTED, is_bad
 from evaltap_service.outcomes.outcome import LONGEST_COMMENT, Outcome, checked_name
+from evaltap_service.redaction.personal_labels import is_personal_value
 from evaltap_service.sources.records import RawRecord
 
 _LONGEST_ID = 1000
@@ -31,6 +32,8 @@ _MOST_KINDS = 10
 _FEWEST_OF_A_KIND = 3
 _SHARE_LIKE_KINDS = 0.8
 _IDENTIFIER = re.compile(r"[a-z][a-z0-9_.-]*")
+_OF_A_CUSTOMER = re.compile(r"(?i)^(anonym\w*|anon|guest|unknown|n/?a)$|[a-z]\d\d+$")
+_NO_KIND = "its `name` may be a person's; if it is an outcome's, add `fields: {name: name}`"
 
 
 @dataclass
@@ -41,6 +44,7 @@ class Parsed:
     name_cells: list[str] = field(default_factory=list)
     """For each outcome, what its `name` holds, where that may be a customer's name."""
     rejections: list[str] = field(default_factory=list)
+    _kinds: set[str] = field(default_factory=set)
 
     def add(self, records: Iterable[RawRecord], config: OutcomeSource) -> "Parsed":
         reader = Reader(ReadOptions(timezone=config.timezone))
@@ -59,7 +63,8 @@ class Parsed:
     def names_are_kinds(self, known: Collection[str], *, is_all: bool) -> bool:
         """Whether `name` says which outcome each is. `is_all` means that these are a whole file."""
         counts = Counter(filter(None, self.name_cells))
-        like_kinds = sum(n for name, n in counts.items() if name in known or _is_kind(name, n))
+        self._kinds = {name for name, n in counts.items() if name in known or _is_kind(name, n)}
+        like_kinds = sum(counts[name] for name in self._kinds)
         if len(counts) > _MOST_KINDS or like_kinds < _SHARE_LIKE_KINDS * counts.total():
             return False
         repeats = counts.total() >= 2 * len(counts) or counts.keys() <= set(known)
@@ -69,6 +74,8 @@ class Parsed:
         named = []
         for outcome, name in zip(self.outcomes, self.name_cells, strict=True):
             try:
+                if name and name not in self._kinds:
+                    raise EvaltapError(_NO_KIND)
                 named.append(outcome._replace(name=checked_name(name or outcome.name)))
             except EvaltapError as error:
                 self.rejections.append(f"{outcome.id}: {error}")
@@ -76,6 +83,8 @@ class Parsed:
 
 
 def _is_kind(name: str, count: int) -> bool:
+    if _OF_A_CUSTOMER.search(name) or is_personal_value("kind", name):
+        return False
     is_like_a_person = sum(word[0].isupper() for word in name.split()) > 1
     return bool(_IDENTIFIER.fullmatch(name)) or (
         count >= _FEWEST_OF_A_KIND and not is_like_a_person
@@ -113,7 +122,9 @@ def _read(raw: RawRecord, config: OutcomeSource, reader: Reader) -> tuple[Outcom
     given["source"] = config.source
     with reader.in_its_zone():
         outcome = outcome_from(given, config.name, config, raw.time, config.kind != "file")
-    return (outcome._replace(is_assumed=False), "") if config.listed else (outcome, name_cell)
+    if is_only_listed:
+        outcome = outcome._replace(value=LISTED)
+    return outcome, "" if config.listed else name_cell
 
 
 def outcome_from(
@@ -126,7 +137,9 @@ def outcome_from(
     try:
         time = read_time(given.get("timestamp"))
     except PassedOver as error:
-        raise EvaltapError(str(error)) from None
+        if arrived_live:
+            raise EvaltapError(str(error)) from None
+        time = None  # a spreadsheet rewrites dates as it likes, and the time is optional
     if time and time.timestamp() > clock.now() + clock.DAY:
         time = None  # a mistyped year would outrank every correction
     value = jsontext.storable(str(given.get("value")).strip().casefold()[:_LONGEST_VALUE])

@@ -1,5 +1,6 @@
 """The report on outcomes: each one's scores, and its rate over time and by release."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from evaltap_service.base.wording import counted, is_release_label, iso, one_lin
 from evaltap_service.db.queries import Connection
 from evaltap_service.db.store import Store
 from evaltap_service.outcomes import names, stored_outcomes
+from evaltap_service.outcomes.good_or_bad import LISTED
 from evaltap_service.outcomes.readings import Reading, readings, sheets
 from evaltap_service.outcomes.scores import NOT_A_RANDOM_SAMPLE, Score, scores
 from evaltap_service.project import Project
@@ -139,11 +141,20 @@ def outcome_problems(project: Project, connection: Connection) -> Iterator[Probl
 def _held_back(project: Project, connection: Connection) -> Iterator[Problem]:
     configured = {each.name for each in project.settings.outcomes}
     for name, doubt in names.doubts(connection).items():
-        origins = {row.origin for row in stored_outcomes.assumed(connection, name)}
+        rows = stored_outcomes.assumed(connection, name)
+        origins = {row.origin for row in rows}
         source = min(origins & configured, default=name)
         where = f"the source of outcomes `{source}`" if source in configured else "a request"
         cause, step = _DOUBTS[doubt]
+        if any(row.value == LISTED for row in rows):
+            step = "Its list is no longer in the config: `evaltap outcomes --remove {}` forgets it."
+            where = shlex.quote(name)
         yield Problem("outcome_unclear", source, None, cause.format(name), step.format(where))
+    for config in project.settings.outcomes:
+        if config.listed and stored_outcomes.matches_nothing(connection, config.name):
+            cause = "No log has had any id on its list, so its figures are held back"
+            step = "Check that its ids are spelt as the log's are, with any leading zeros."
+            yield Problem("outcome_unclear", config.name, None, cause, step)
     for row in stored_outcomes.ambiguous(connection):
         if row.origin in configured:
             cause = f"Several sources of logs have {row.ids:,} of its ids, which count for none"

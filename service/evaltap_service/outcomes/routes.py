@@ -3,19 +3,19 @@
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Body, Form, Response
-from pydantic import ConfigDict
+from pydantic import ConfigDict, StrictBool
 
 from evaltap.errors import EvaltapError
 from evaltap_service.base import clock
 from evaltap_service.base.clock import DAY
 from evaltap_service.base.config.sources.outcomes import BadValues
 from evaltap_service.base.config.times import epoch_of
-from evaltap_service.drift import stored_alarms
+from evaltap_service.drift.alarm_list import alarms_of
 from evaltap_service.outcomes import actions
 from evaltap_service.outcomes.outcome_records import outcome_from
 from evaltap_service.outcomes.report import report_outcomes
 from evaltap_service.outcomes.scores import NOT_A_RANDOM_SAMPLE
-from evaltap_service.record.metric_versions import OUTCOME_PREFIX, outcome_ids
+from evaltap_service.record.metric_versions import OUTCOME_PREFIX
 from evaltap_service.shell.charts import Chart
 from evaltap_service.shell.site import Context, Text
 from evaltap_service.shell.strict_requests import StrictBody
@@ -34,7 +34,7 @@ class GivenOutcome(BadValues, StrictBody):
 
     conversation_id: str | None = None
     exchange_id: str | None = None
-    value: bool | str
+    value: StrictBool | str
     name: str = "feedback"
     timestamp: str | None = None
     comment: str | None = None
@@ -48,8 +48,7 @@ def outcomes_page(context: Context, source: str = "", since: str = "") -> Respon
     store = context.store
     found = report_outcomes(project, store, source, epoch_of(since) or 0)
     with store.reading() as connection:
-        ids = outcome_ids(connection)
-        alarms = stored_alarms.listed_alarms(connection, project.source_names(source), ids.values())
+        alarms = alarms_of(project, connection, source)
     charts, uncaught = {}, {}
     for report in (each for each in found.reports if each.by_day):
         name = report.score.name

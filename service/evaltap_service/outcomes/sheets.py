@@ -133,7 +133,9 @@ class Sheets:
             has_changed=bool(earlier and (earlier.has_changed or earlier.hash != content.hash)),
             ignores_names=ignores_names,
         )
-        save = stored_outcomes.replace if content.is_whole and not grown else stored_outcomes.add
+        # Nor does one of which no row can be read, as when its header was changed.
+        is_all = content.is_whole and not grown and bool(parsed.outcomes or not parsed.rejections)
+        save = stored_outcomes.replace if is_all else stored_outcomes.add
         with self._store.writing(stored_outcomes.LOCK) as connection:
             stored = readings.sheets(connection, self._config.name)
             if next((each for each in stored if each.id == id), None) != earlier:

@@ -112,6 +112,16 @@ def has_any(connection: Connection, name: str) -> bool:
     )
 
 
+def matches_nothing(connection: Connection, name: str) -> bool:
+    matched = sa.select(values.c.subject).where(values.c.name == name, values.c.matched)
+    return has_any(connection, name) and not connection.scalar(matched.limit(1))
+
+
+def has_any_by_a_rule(connection: Connection, name: str) -> bool:
+    ruled = values.c.name == name, ~values.c.is_assumed, values.c.value != ""
+    return bool(connection.scalar(sa.select(values.c.subject).where(*ruled).limit(1)))
+
+
 def assumed(connection: Connection, name: str) -> list[Any]:
     """How many `times` each `origin` gave each `value` that was judged with no rule."""
     columns = values.c.origin, values.c.value

@@ -10,6 +10,8 @@ from evaltap_service.db.queries import Connection, delete_with, rows_with, upser
 from evaltap_service.record.tables import faults
 
 _NO_SOURCE = ""
+OF_THE_SERVICE = "(service)"
+"""Stands for the source in notes that concern none."""
 _IS_A_NOTE = faults.c.total.is_(None)
 
 Fault = tuple[str, int]

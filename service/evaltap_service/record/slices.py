@@ -144,6 +144,19 @@ def first_seen(connection: Connection, sources: Collection[str]) -> dict[str, li
     return found
 
 
+def hours_of_each_value(
+    connection: Connection, source: str, label: str
+) -> dict[str, dict[int, int]]:
+    """How many exchanges had each of the label's values in each hour, by the busiest metric."""
+    each = slices.c
+    query = sa.select(each.value, each.start, sa.func.max(each.graded)).where(each.span == HOUR)
+    query = query.where(each.source == source, each.label == label, each.value != OTHER)
+    found: dict[str, dict[int, int]] = defaultdict(dict)
+    for value, hour, count in connection.execute(query.group_by(each.value, each.start)):
+        found[value][hour] = max(1, count)
+    return found
+
+
 def between(
     connection: Connection, span: int, since: float, until: float, metric_ids: Collection[int]
 ) -> Parts:

@@ -17,7 +17,7 @@ from evaltap_service.redaction.lexicon import UNSPACED
 _COMPARED = 100
 _MANY = 5
 """A word is the agent's once so many other customers' conversations have it."""
-_SAME_PROMPT = 3
+_SAME_PROMPT, _NEARLY_ALL = 3, 0.95
 
 _TOKEN = re.compile(rf"[^\W_{UNSPACED}]+")
 _SENTENCE = re.compile(r"(?:[^\n.!?。]|[.!?](?![ \n]))+")
@@ -87,6 +87,7 @@ class AgentWords:
         for sentence, is_standing in self._sentences(x.system or ""):
             (standing if is_standing else self.personalised).append(sentence)
         self.own = Corpus("\n".join(standing))
+        self._personalised = Corpus("\n".join(self.personalised))
 
     def leave_out_conversations_with(self, values: Iterable[str]) -> None:
         """A customer who comes back often must not make their own details look common."""
@@ -108,27 +109,28 @@ class AgentWords:
 
     def says_in_most(self, value: str) -> bool:
         enough = max(2 * _MANY, len(self._others) / 2)
-        return self._conversations_with(value) >= enough and (
-            sum(each.is_first_said_by_the_agent(value) for each in self._others) >= enough
-        )
+        if value in self._personalised or self._conversations_with(value) < enough:
+            return False
+        return sum(each.is_first_said_by_the_agent(value) for each in self._others) >= enough
 
     def _conversations_with(self, value: str) -> int:
         return sum(value in each.words for each in self._others)
 
     def _sentences(self, system: str) -> Iterator[tuple[str, bool]]:
         """Each with whether every customer gets it."""
+        sentences = _SENTENCE.findall(system)
         prompts = [each.last.system for each in self._others if each.last.system]
+        alike = [prompt for prompt in prompts if any(each in prompt for each in sentences)]
+        # One busy customer may have most of the conversations, so most is not enough.
+        enough = max(min(_SAME_PROMPT, len(prompts)), _NEARLY_ALL * len(alike))
         is_of_the_customer = False
-        for sentence in _SENTENCE.findall(system):
-            shared = sum(sentence in prompt for prompt in prompts)
+        for sentence in sentences:
             is_of_the_customer = bool(
                 OF_A_CUSTOMER.search(sentence)
                 or (is_of_the_customer and _LABELLED_LINE.match(sentence))
             )
-            if is_of_the_customer:
-                yield sentence, shared >= max(_MANY, len(prompts) / 2)
-            else:
-                yield sentence, shared >= min(_SAME_PROMPT, len(prompts))
+            is_shared = sum(sentence in prompt for prompt in alike) >= enough
+            yield sentence, is_shared and not is_of_the_customer
 
 
 def texts_of(x: Exchange) -> Iterator[str]:

@@ -15,7 +15,7 @@ NAME_KEY = re.compile(
 )
 PERSONS_NAME_KEY = re.compile("(name|nombre|nom|nome|naam)$")
 """A name of a person only beside a key such as `email`."""
-BIRTH_KEY = re.compile(r"dob|birth|geb|naci|nac$|naiss|nasc|^ddn$|生年|誕生|出生|^生$")
+BIRTH_KEY = re.compile(r"dob|birth|^born|geb|naci|nac$|naiss|nasc|^ddn$|生年|誕生|出生|^生$")
 ADDRESS_KEY = re.compile(
     r"(?<!mail)(?<!ip)(address(line)?\d?|addr|street|zip(code)?|post(al)?code|adresse|anschrift"
     r"|stra(ß|ss)e|plz|direcci[oó]n|domicilio|calle|indirizzo|endere[cç]o|住所|地址)$"

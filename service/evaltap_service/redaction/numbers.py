@@ -21,6 +21,7 @@ _DATES = tuple(
         r"(?P<day>\d\d?)[/.](?P<month>\d\d?)[/.](?P<year>\d\d)",
         rf"(?P<day>\d\d?)(?P<th>st|nd|rd|th)?(?:\.|er)? "
         rf"(?:de |of )?(?P<name>{LETTER}+)[.,]? (?:del? )?{_YEAR}",
+        rf"(?P<day>\d\d?)(?P<th>st|nd|rd|th)?[ -](?P<name>{LETTER}+)[ -]'?(?P<year>\d\d)(?!:)",
         rf"\b(?P<name>{LETTER}+)\.? (?P<day>\d\d?)(?P<th>st|nd|rd|th)?,? {_YEAR}",
         r"(?<!\d )(?P<day>[0-3]\d) (?P<month>[01]\d) (?P<year>(?:19|20)?\d\d)(?! \d)",
         r"(?P<era>昭和|平成|令和|大正|\b[SHR])(?P<year>\d\d?)[年.](?P<month>\d\d?)[月.](?P<day>\d\d?)",
@@ -66,8 +67,8 @@ def dates_in(text: str, lexicon: Lexicon, this_year: int, *, of_birth: bool) -> 
         year = int(parts["year"])
         is_cued = of_birth or OF_BIRTH.search(text[max(0, match.start() - 40) : match.start()])
         if year < 100 and "era" not in parts:
-            if len(parts["month"]) == 1 and "." in match[0] and not is_cued:
-                continue  # a version, such as 3.1.12
+            if not is_cued and ("name" in parts or (len(parts["month"]) == 1 and "." in match[0])):
+                continue  # a day and an hour; or a version, such as 3.1.12
             year += 2000 if year <= this_year % 100 + _RECENT_YEARS else 1900
         is_old = (
             parts["era"] not in ("令和", "R")

@@ -19,10 +19,11 @@ _OF_THE_AGENT = re.compile(
 )
 _LIKE_AN_ID = re.compile(
     r"(?<!\d)(?!20\d{6}(?!\d))\d{6}|(\d{2,4}[ .]){2,}\d{2,4}|(\d+\.){3}\d+|[\da-f]{16}"
+    r"|^(19\d\d|20[01]\d)-\d\d-\d\d$|^\d\d?[./]\d\d?[./](19\d\d|20[01]\d)$"  # a day long ago
 )
 _PERSONAL_KEYS = (
     *(_OF_A_PERSON, cues.NAME_KEY, cues.CONTACT_KEY, cues.ADDRESS_KEY, cues.SECRET_KEY),
-    re.compile("^dob$|birth"),
+    re.compile("^dob$|birth|^born"),
 )
 
 

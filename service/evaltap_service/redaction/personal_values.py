@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
+from urllib.parse import unquote
 
 from evaltap import jsontext
 from evaltap.personal_data import find_personal_data
@@ -56,8 +57,9 @@ class PersonalValues:
                     self.harmless.add(name)
                 else:
                     self._gather_prose(str(name))
-                own = _in_full(keys[name], key, keys.values())
-                self.gather(item, own, is_listed or keys[name] in self._extra_keys)
+                said = _named_beside(value) if keys[name] == "value" else None
+                own = said or _in_full(keys[name], key, keys.values())
+                self.gather(item, own, is_listed or (said or keys[name]) in self._extra_keys)
         elif isinstance(value, list):
             for item in value:
                 self.gather(item, key, is_listed)
@@ -69,7 +71,7 @@ class PersonalValues:
         is_short = 0 < len(text) <= _LONGEST_VALUE
         if is_listed and len(text) > 2:
             self.listed.add(text)
-        elif is_short and cues.SECRET_KEY.search(key) and self._may_be_secret(text):
+        elif is_short and cues.SECRET_KEY.search(key) and self._may_be_secret(text, is_keyed=True):
             self.secrets.add(text)
         elif is_short and cues.ADDRESS_KEY.search(key) and "@" not in text:
             self._add_address(text)
@@ -105,6 +107,8 @@ class PersonalValues:
         if self._was_secret_asked and self._is_only_a_secret(answer := text.rstrip(".!")):
             self.secrets.add(answer)
         self._was_secret_asked = bool(cues.ASKS_FOR_A_SECRET.search(text[-200:]))
+        for shaped in find_personal_data(unquote(text)) if "%40" in text else ():
+            self.shaped.setdefault(shaped.text, shaped.kind)
         for tag, content in _ELEMENT.findall(text):
             self._gather_scalar(content, bare_key(tag), is_listed=False)
         text = _TAG.sub(" ; ", text)
@@ -180,11 +184,12 @@ class PersonalValues:
         is_a_sentence = any(map(self._lexicon.is_function_word, words))
         return 0 < len(words) <= 4 and len(answer) > 2 and not is_a_sentence and "?" not in answer
 
-    def _may_be_secret(self, text: str) -> bool:
+    def _may_be_secret(self, text: str, *, is_keyed: bool = False) -> bool:
         if not text.isalpha():
             return len(text) > 2
         is_state = cues.STATE_OF_A_SECRET.fullmatch(text) and self._lexicon.commonness(text) > 2
-        return len(text) > 3 and not is_state and self._lexicon.commonness(text) < 4.8
+        is_common = self._lexicon.commonness(text) >= 4.8 and not (is_keyed and len(text) > 5)
+        return len(text) > 3 and not is_state and not is_common
 
     def _is_no_prefix(self, word: str, id: str) -> bool:
         """An id's first word may say what kind of thing it is of, as in `user_4821`."""
@@ -208,6 +213,12 @@ def _is_quantity(value: str | float, key: str) -> bool:
         return True
     digits = str(value).lstrip("-")
     return isinstance(value, int) and (len(digits) <= _LONGEST_QUANTITY or is_round(digits))
+
+
+def _named_beside(record: dict[Any, Any]) -> str | None:
+    """The key of a `value` in a list of pairs, as forms and attributes have them."""
+    names = (record.get(key) for key in ("key", "name", "field", "label", "Key", "Name"))
+    return next((bare_key(name) for name in names if isinstance(name, str)), None)
 
 
 def _in_full(key: str, parent: str, siblings: Iterable[str]) -> str:

@@ -1,9 +1,11 @@
 """Replace what is not known to be harmless with stand-ins, alike in prose, arguments and results."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import pairwise, permutations
 from typing import Any
+from urllib.parse import quote
 
 from msgspec.structs import replace
 
@@ -15,12 +17,20 @@ from evaltap.messages import Message
 from evaltap_service.base import clock
 from evaltap_service.base.config.settings import RedactionSettings
 from evaltap_service.redaction.agent_words import AgentWords, Corpus, Surroundings, texts_of
-from evaltap_service.redaction.lexicon import WORD, Lexicon, is_town, without_accents
+from evaltap_service.redaction.lexicon import (
+    WORD,
+    Lexicon,
+    is_given_name,
+    is_name,
+    is_town,
+    without_accents,
+)
 from evaltap_service.redaction.occurrences import Occurrences
 from evaltap_service.redaction.personal_values import PersonalValues, is_field_name
 from evaltap_service.redaction.stand_ins import StandIns
 
 _SENTENCE = re.compile(r"\b(?:[^\W\d_]++,? ){6,}")
+_MOST_NAMES_JOINED = 12
 _REDACTED_FIELDS = ("id", "system", "tools", "labels", "metadata", "error")
 _KEPT_FIELDS = ("conversation_id", "timestamp", "latency_seconds", "usage", "feedback")
 
@@ -82,6 +92,21 @@ class Redactor:
         self._decide()
         return self._replaced(value)
 
+    def is_harmless(self, phrases: Sequence[Any]) -> bool:
+        """For words that were taken from the exchange, and have lost their capitals."""
+        if not self._settings.enabled:
+            return True
+        words = [WORD.findall(str(phrase).lower()) for phrase in phrases]
+        return self.value(phrases) == phrases and not any(
+            any(word in self._makers for word in each)
+            or any(self._may_be_a_full_name(*pair) for pair in pairwise(each))
+            for each in words
+        )
+
+    def _may_be_a_full_name(self, first: str, last: str) -> bool:
+        is_grammar = any(map(self._lexicon.is_function_word, (first, last)))
+        return is_given_name(first) and is_name(last) and not is_grammar
+
     def _gather(self, values: list[Any]) -> None:
         self._found.gather(values)
         for text in (v if isinstance(v, str) else jsontext.dumps(v) for v in values):
@@ -99,7 +124,9 @@ class Redactor:
 
         self._replace(found.listed, stand_ins.text)
         for value in not_the_agents(found.shaped):
-            self._replace([value], partial(stand_ins.shaped, found.shaped[value]))
+            maker = partial(stand_ins.shaped, found.shaped[value])
+            self._replace([value], maker)
+            self._replace([quote(value)], partial(_always, quote(maker(value))))
         for value in not_the_agents(found.dates):
             fake = stand_ins.date(found.dates[value], found.dates.values())
             self._replace([value], partial(_always, fake))
@@ -114,6 +141,10 @@ class Redactor:
         self._replace(
             not_the_agents({*found.names, *map(without_accents, found.names)}), stand_ins.text
         )
+        names = [name for name in sorted(found.names) if name.lower() in self._makers]
+        for first, last in permutations(names[:_MOST_NAMES_JOINED], 2):
+            joined = (stand_ins.text(first) + stand_ins.text(last)).lower()
+            self._replace([first + last], partial(_always, joined))
         rare = (word for word in not_the_agents(found.rare_words) if word not in harmless)
         self._replace((word for word in rare if not agent.is_common(word)), stand_ins.text)
 
@@ -191,11 +222,12 @@ class Redactor:
         if not (word.isalpha() and word.islower() and self._lexicon.is_everyday(word)):
             return False
         around = (
-            re.search(r"[\w.@]*\Z", text[max(0, start - 40) : start]),
-            re.match(r"[\w.@]*", text[end : end + 40]),
+            re.search(r"[\w.@+-]*\Z", text[max(0, start - 40) : start]),
+            re.match(r"[\w.@+-]*", text[end : end + 40]),
         )
-        identifier = "".join(found[0] for found in around if found)
-        return not re.search(r"[\d@]", identifier) and word not in self._found.secrets
+        identifier = " ".join(found[0] for found in around if found)
+        has_a_name = any(part in self._makers for part in WORD.findall(identifier.lower()))
+        return not (re.search(r"[\d@]", identifier) or has_a_name or word in self._found.secrets)
 
     def _with_own_function(self, text: str) -> str:
         assert self._function

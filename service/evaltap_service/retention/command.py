@@ -36,7 +36,7 @@ def erase(
     if erased.needs_backfill:
         note(
             "An earlier release stored exchanges of this source under no conversation. Run "
-            "`evaltap backfill` over them once, which erases any that prove to be of this one."
+            "`evaltap backfill --since 30d` over them once, which erases any that prove to be of this one."
         )
     if erased.cases:
         note(f"These cases came from it, and are yours to remove: {', '.join(erased.cases)}")

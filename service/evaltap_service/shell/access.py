@@ -31,6 +31,10 @@ HEADERS = {
 }
 
 
+NAME_COOKIE = "evaltap_name"
+"""With no sign-in, people who share a service tell it who they are."""
+
+
 def is_loopback(host: str) -> bool:
     try:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
@@ -116,7 +120,7 @@ class Access:
         if name := self._proxy_user(request):
             return name, False
         if self.is_open:
-            return local_user(), False
+            return unquote(request.cookies.get(NAME_COOKIE, ""))[:100] or local_user(), False
         if self._has_bearer(request):
             return "the API", False
         session = sessions.of(request) if self.takes_token else None

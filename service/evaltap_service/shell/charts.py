@@ -37,6 +37,7 @@ class Chart:
     step: float
     floor: float | None = None
     alarms: Iterable[Incident] = ()
+    edits: Iterable[float] = ()
 
     def __post_init__(self) -> None:
         self._points = [

@@ -95,6 +95,11 @@ class RequestContext:
         )
         return f"{path}?{query}" if query else path
 
+    def here_from(self, start: int) -> str:
+        """A link to this list, from another row on."""
+        query = {k: v for k, v in self.request.query_params.items() if k not in ("done", "start")}
+        return self.link(path_of(self.request)) + "?" + urlencode(query | {"start": start})
+
     def link(self, path: str, **query: Any) -> str:
         given = urlencode({name: value for name, value in query.items() if value not in (None, "")})
         joint = "&" if "?" in path else "?"
@@ -109,6 +114,7 @@ class RequestContext:
         common = {
             "link": self.link,
             "here": self.here,
+            "here_from": self.here_from,
             "who": self.who,
             "has_session": getattr(self.request.state, "has_session", False),
             "project": self.project.settings.project,

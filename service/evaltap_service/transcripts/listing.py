@@ -1,7 +1,8 @@
 """List kept conversations by filters. The command, the page and the API all ask here."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, fields
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
 import sqlalchemy as sa
@@ -10,7 +11,7 @@ from evaltap.errors import EvaltapError, suggest
 from evaltap.jsontext import storable
 from evaltap.verdict import Outcome
 from evaltap_service.base.config.times import epoch_of
-from evaltap_service.conversations import ratings, search
+from evaltap_service.conversations import lookup, ratings, search
 from evaltap_service.conversations.daily_sample import label_facet, tool_facet
 from evaltap_service.conversations.lookup import load
 from evaltap_service.conversations.ratings import is_caught
@@ -75,6 +76,8 @@ class Page:
     conversations: list[KeptConversation]
     next: int | None
     """Where the next page starts, if there may be one."""
+    total: int | None = None
+    """None where only reading each conversation's verdicts could tell."""
 
 
 def list_conversations(
@@ -104,7 +107,22 @@ def list_conversations(
             search=storable(query.q),
             sample=query.sample,
         )
-        return page(connection, wanted, limit, start)
+        found = page(connection, wanted, limit, start)
+        if query.given().keys() <= {"q", "source"} and not found.conversations and not start:
+            # One that was not kept has no words to search, but is known by its id.
+            with suppress(EvaltapError):
+                named = lookup.find(connection, wanted.search or "", wanted.sources, wanted.metrics)
+                return Page([named[0]], None, 1)
+        return replace(found, total=_total(connection, wanted))
+
+
+def _total(connection: Connection, wanted: Filter) -> int | None:
+    if wanted.rated == "uncaught" or (
+        wanted.verdict != "fail" and (wanted.verdict or wanted.metric)
+    ):
+        return None
+    counted = sa.select(sa.func.count()).select_from(listed)
+    return connection.scalar(counted.where(*_conditions(connection, wanted)))
 
 
 def page(connection: Connection, wanted: Filter, limit: int | None, start: int = 0) -> Page:

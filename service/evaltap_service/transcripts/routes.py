@@ -7,10 +7,12 @@ from fastapi import APIRouter, Depends, Query, Response
 from evaltap.errors import EvaltapError
 from evaltap_service.base.config.times import epoch_of
 from evaltap_service.base.errors import NotFound, ReadOnlyStore
+from evaltap_service.base.wording import iso
 from evaltap_service.conversations import search
 from evaltap_service.conversations.search_index import index_some_conversations
 from evaltap_service.conversations.transcript import MISSING_TEXT
-from evaltap_service.record import slices
+from evaltap_service.record import activity_counts, slices
+from evaltap_service.record.activity import OTHER_TOOLS
 from evaltap_service.record.metric_versions import outcome_ids
 from evaltap_service.shell.lookup import find_conversation
 from evaltap_service.shell.site import RequestContext, Text
@@ -38,8 +40,12 @@ def conversations_page(context: TriageContext, asked: Asked, start: Start = 0) -
             "metric": list(project.metrics),
             "label": list(map("=".join, slices.known_values(connection, project.source_names()))),
             "outcome": list(outcome_ids(connection)),
+            "tool": sorted(
+                {t for each in activity_counts.all_time(connection).values() for t in each.calls}
+                - {OTHER_TOOLS}
+            ),
         }
-    period = [epoch_of(asked.since), epoch_of(asked.until)]
+    period = [(iso(epoch_of(each)) or "")[:16] for each in (asked.since, asked.until)]
     return context.page(
         "conversations", page=page, asked=asked, choices=choices, unindexed=unindexed, period=period
     )

@@ -16,6 +16,7 @@ from evaltap_service.project import Project
 from evaltap_service.record.kept_exchanges import LOCK
 from evaltap_service.triage import (
     candidates,
+    case_files,
     decision_log,
     failure_states,
     inbox,
@@ -29,6 +30,7 @@ from evaltap_service.triage.decision_log import Decision
 from evaltap_service.triage.failure_states import Scope
 from evaltap_service.triage.inbox import View
 from evaltap_service.triage.stored_cases import StoredCase, checksum_of
+from evaltap_service.triage.undo_news import after_undo
 
 JUDGE_WAS_WRONG = "judge was wrong"
 NOT_WORTH_A_CASE = "not worth a case"
@@ -133,6 +135,9 @@ class Triage:
             # Typed expectations are not in the theme's case, so they get one of their own.
             ids = [draft.case.id, *([] if is_typed else [subject.case_id])]
             earlier = stored_cases.find(connection, *ids, content=draft.content)
+            if earlier and case_files.deleted(self._project, connection, [earlier.id]):
+                self.delivery.withdraw(connection, [earlier], earlier.decision)
+                earlier = None
             if is_typed:
                 self._require_edits_survive(draft, earlier)
             latest = failure_states.latest_on(connection, subject.scope)
@@ -150,7 +155,6 @@ class Triage:
                 failure_states.close(connection, decision, subject.scope, states)
             if not earlier:
                 self.delivery.add(connection, draft, decision.id)
-            if decision.note == draft.case.id:
                 self.delivery.write(draft)
         return self._promotion(decision, decision.note or "", draft.warning, self.delivery.push())
 
@@ -171,7 +175,8 @@ class Triage:
         with self._store.reading() as connection:
             earlier = stored_cases.find(connection, draft.case.id, key=draft.key)
             made = earlier and decision_log.find(connection, earlier.decision)
-        if earlier and says_the_opposite(earlier.id, draft):
+            is_gone = earlier and case_files.deleted(self._project, connection, [earlier.id])
+        if earlier and (is_gone or says_the_opposite(earlier.id, draft)):
             return self.promote_drafts([draft], who, "a conversation", replacing=[earlier])[0]
         if edits and edits != Edits():
             self._require_edits_survive(draft, earlier)
@@ -184,7 +189,11 @@ class Triage:
     ) -> list[Promotion]:
         """Promote exchanges that did not fail. Undoing the one decision removes all its cases."""
         with self._store.writing(LOCK) as connection:
-            new = [draft for draft in drafts if not stored_cases.find(connection, draft.case.id)]
+            replaced = {case.id for case in replacing}
+            taken = {
+                d.case.id for d in drafts if stored_cases.find(connection, d.case.id)
+            } - replaced
+            new = [draft for draft in drafts if draft.case.id not in taken]
             if not new:
                 raise Changed(f"there is a case of that already: `{drafts[0].case.id}`")
             made = counted(len(new), "case") if subject == PASSING_TRAFFIC else new[0].case.id
@@ -264,30 +273,9 @@ class Triage:
         self.delivery.push()
         return decision
 
-    def after_undo(self, decision: Decision) -> str:
-        """What came of undoing it, as a sentence or two."""
-        if decision.action == "rejected":
-            return f"{decision.note} is open again."
-        if decision.action not in ("promoted", "dismissed"):
-            return f"{decision.subject} is as it was."
+    def news_of_undoing(self, decision: Decision) -> str:
         with self._store.reading() as connection:
-            others = decision_log.relying_on(connection, decision.note or "")
-            is_unpushed = any(c.error for c in stored_cases.made_by(connection, decision.id))
-            left = [
-                c.id for c in stored_cases.made_by(connection, decision.id) if c.state == "left"
-            ]
-        said = (
-            f"{decision.subject} is open again."
-            if decision.failures
-            else f"Removed {decision.note}."
-        )
-        if others and decision.action == "promoted":
-            said += f" Its case stays, since decision {others[0].id} names it too."
-        if is_unpushed:
-            said += " The push failed, so its case stays on the branch until a later one succeeds."
-        if left:
-            said += f" A reviewer has edited {', '.join(left)}, which so stays in git."
-        return said
+            return after_undo(connection, decision)
 
     def _subject(
         self,

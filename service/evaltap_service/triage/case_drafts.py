@@ -141,7 +141,7 @@ class Drafts:
             raise Unavailable(
                 "no passing exchange in the sample of conversations would make a new case. "
                 + (
-                    "`evaltap sweep` adds to the sample, and `evaltap backfill` fills it from the past"
+                    "`evaltap sweep` adds to the sample, and `evaltap backfill --since 7d` the past"
                     if project.settings.conversations.per_day
                     else "`conversations.per_day` is 0, so none is kept"
                 )

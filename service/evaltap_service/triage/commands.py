@@ -277,7 +277,7 @@ def undo(
     """Strike out one decision: reopen what it closed, and remove the case that it made."""
     with _triage(config) as triage:
         undone = triage.undo(decision, local_user())
-        show_json(asdict(undone)) if as_json else show(triage.after_undo(undone))
+        show_json(asdict(undone)) if as_json else show(triage.news_of_undoing(undone))
 
 
 def group_if_writable(project: Project, store: Store) -> None:

@@ -7,6 +7,7 @@ from fastapi import Depends
 from evaltap_service.shell.site import RequestContext
 from evaltap_service.triage import decision_log, stored_cases
 from evaltap_service.triage.actions import Triage
+from evaltap_service.triage.undo_news import after_undo
 
 
 class TriageRequest(RequestContext):
@@ -27,7 +28,7 @@ def news_of_decisions(triage: Triage, context: RequestContext) -> dict[str, Any]
         decision = decision_log.find(connection, int(done[:9])) if done.isdecimal() else None
         return {
             "decision": decision,
-            "undone": decision and decision.undone_by and triage.after_undo(decision),
+            "undone": decision and decision.undone_by and after_undo(connection, decision),
             "held": decision and triage.delivery.holdings(connection),
             "case": stored_cases.find(connection, decision.note or "") if decision else None,
             "unpushed": [case for case in stored_cases.unpushed(connection) if case.error],

@@ -54,6 +54,15 @@ def counts(connection: Connection, scope: Scope) -> dict[str, int]:
     return dict(connection.execute(query.group_by(failures.c.state)).all())
 
 
+def counts_under(connection: Connection, decision: int) -> dict[str, int]:
+    """The same, of the failures that a decision was about."""
+    its = sa.select(decided.c.key, decided.c.metric).where(decided.c.decision == decision)
+    query = sa.select(failures.c.state, sa.func.count()).group_by(failures.c.state)
+    return dict(
+        connection.execute(query.where(sa.tuple_(*failures.c["key", "metric"]).in_(its))).all()
+    )
+
+
 def latest_on(connection: Connection, scope: Scope) -> Decision | None:
     latest = sa.select(sa.func.max(failures.c.decision)).where(*scope.conditions(connection))
     id: int | None = connection.scalar(latest)

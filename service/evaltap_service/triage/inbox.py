@@ -16,6 +16,7 @@ from evaltap_service.record.tables import kept_exchanges, sources
 from evaltap_service.triage import search
 from evaltap_service.triage.candidates import has_label, short_id
 from evaltap_service.triage.tables import failures, themes
+from evaltap_service.triage.theme_titles import title_of
 
 WEEK = 7 * 86400
 _RECENT = 30
@@ -82,6 +83,7 @@ def ranked(
     limit: int | None,
     open_only: bool = True,
     only: int | None = None,
+    start: int = 0,
 ) -> tuple[list[Theme], int]:
     """Critical themes first, then by share of traffic; and how many there are in all."""
     before = view.since - (view.until - view.since)
@@ -95,7 +97,7 @@ def ranked(
     exchanges = traffic(connection, view.sources, view.since, view.until).estimate or 1
     exchanges_before = traffic(connection, view.sources, before, view.since).estimate
     found = []
-    for row in rows[:limit]:
+    for row in rows[start:][:limit]:
         total = now[row.id]
         typical = _typical(connection, row)
         marks = list[Mark]()
@@ -109,7 +111,7 @@ def ranked(
             expected = share_before * exchanges * total.size / total.weight
             if total.size > max(1.5 * expected, expected + 3 * math.sqrt(expected + 1)):
                 marks.append("growing")
-        title = row.title or typical.reason or f"No reason given, as for: {typical.words}"
+        title = row.title or title_of(connection, typical)
         share = min(1.0, total.weight / exchanges)
         example = _example(connection, typical, view)
         # Under a search, another turn would not be the one that was found.
@@ -146,13 +148,14 @@ def themes_of(connection: Connection, key: bytes) -> dict[str, str]:
     return {row.metric: f"t{row.theme}" for row in rows if row.theme}
 
 
-def members(connection: Connection, theme: int, view: View, limit: int) -> list[Any]:
-    """The newest, but only the first of each conversation: later failures follow from it."""
+def members(
+    connection: Connection, theme: int, view: View, limit: int, start: int = 0
+) -> list[Any]:
+    """The newest first."""
     query = sa.select(failures).where(failures.c.theme == theme, *view.conditions(connection))
     query = query.where(failures.c.time >= view.since, failures.c.time < view.until)
-    rows = connection.execute(query.order_by(failures.c.time.desc()).limit(10 * limit))
-    first = {row.conversation: row for row in rows}
-    return list(first.values())[:limit]
+    query = query.order_by(failures.c.time.desc(), failures.c.key)
+    return list(connection.execute(query.offset(start).limit(limit)))
 
 
 def kinds(connection: Connection, theme: int, limit: int) -> list[Any]:

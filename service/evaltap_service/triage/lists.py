@@ -7,7 +7,7 @@ from evaltap.jsontext import storable
 from evaltap_service.db.queries import Connection
 from evaltap_service.db.store import Store
 from evaltap_service.project import Project
-from evaltap_service.triage import candidates, inbox
+from evaltap_service.triage import candidates, case_files, inbox
 from evaltap_service.triage.themes.stored_themes import latest_grouping
 
 StateOrAll = Literal["open", "promoted", "dismissed", "all"]
@@ -48,15 +48,39 @@ class ThemeList(NamedTuple):
 
 
 def list_themes(
-    project: Project, store: Store, query: ThemeQuery, limit: int, *, open_only: bool = True
+    project: Project,
+    store: Store,
+    query: ThemeQuery,
+    limit: int,
+    *,
+    open_only: bool = True,
+    start: int = 0,
 ) -> ThemeList:
     """Critical themes first, then by share of traffic. A `limit` of 0 gives all."""
     with store.reading() as connection:
         view = query.view(connection, project)
         themes, total = inbox.ranked(
-            connection, view, project.critical_metrics, limit=limit or None, open_only=open_only
+            connection,
+            view,
+            project.critical_metrics,
+            limit=limit or None,
+            open_only=open_only,
+            start=start,
         )
+        themes = with_cases_that_exist(project, connection, themes)
         return ThemeList(themes, total, view, latest_grouping(connection))
+
+
+def with_cases_that_exist(
+    project: Project, connection: Connection, themes: list[inbox.Theme]
+) -> list[inbox.Theme]:
+    gone = case_files.deleted(project, connection, [t.case_id for t in themes if t.case_id])
+    return [
+        replace(t, case_id=None, marks=[m for m in t.marks if m in ("new", "growing")])
+        if t.case_id in gone
+        else t
+        for t in themes
+    ]
 
 
 @dataclass

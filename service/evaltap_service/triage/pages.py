@@ -8,8 +8,8 @@ from fastapi import APIRouter, Response
 from evaltap_service.record import slices
 from evaltap_service.triage import candidates, decision_log, inbox, stored_cases
 from evaltap_service.triage.context import TriageContext, TriageRequest
-from evaltap_service.triage.lists import list_themes
-from evaltap_service.triage.query_parameters import Filters, Shown, catch_up_for, shown_in
+from evaltap_service.triage.lists import list_themes, with_cases_that_exist
+from evaltap_service.triage.query_parameters import Filters, Shown, Start, catch_up_for, shown_in
 from evaltap_service.triage.themes.stored_themes import latest_grouping
 
 pages = APIRouter()
@@ -18,10 +18,12 @@ THEMES_SHOWN, MEMBERS_SHOWN, KINDS_SHOWN = 50, 20, 20
 
 
 @pages.get("/inbox")
-def inbox_page(context: TriageContext, filters: Filters, closed: bool = False) -> Response:
+def inbox_page(
+    context: TriageContext, filters: Filters, closed: bool = False, start: Start = 0
+) -> Response:
     project, unindexed = context.project, catch_up_for(filters.q, context)
     themes, total, view, grouping = list_themes(
-        project, context.store, filters, THEMES_SHOWN, open_only=not closed
+        project, context.store, filters, THEMES_SHOWN, open_only=not closed, start=start
     )
     with context.store.reading() as connection:
         values = {
@@ -34,6 +36,8 @@ def inbox_page(context: TriageContext, filters: Filters, closed: bool = False) -
         200,
         themes=themes,
         total=total,
+        start=start,
+        size=THEMES_SHOWN,
         unindexed=unindexed,
         filters=filters,
         view=view,
@@ -45,16 +49,19 @@ def inbox_page(context: TriageContext, filters: Filters, closed: bool = False) -
 
 
 @pages.get("/themes/{id}")
-def theme_page(context: TriageContext, id: str, filters: Filters) -> Response:
+def theme_page(context: TriageContext, id: str, filters: Filters, start: Start = 0) -> Response:
     project = context.project
     catch_up_for(filters.q, context)
     with context.store.reading() as connection:
         number, asked = inbox.find(connection, id).id, filters.view(connection, project)
         theme, view = inbox.as_seen(connection, number, asked, project.critical_metrics)
-        members = inbox.members(connection, number, view, MEMBERS_SHOWN)
+        (theme,) = with_cases_that_exist(project, connection, [theme])
+        members = inbox.members(connection, number, view, MEMBERS_SHOWN, start)
         source = filters.source if view is asked else ""
         values = {
             "members": [(candidates.short_id(member.key), member) for member in members],
+            "start": start,
+            "size": MEMBERS_SHOWN,
             "x": candidates.exchange_of(connection, candidates.find(connection, theme.example)),
             "history": decision_log.listed(connection, 10, theme.id),
             "shown": shown_in(view, source, latest_grouping(connection)),

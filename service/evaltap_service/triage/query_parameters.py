@@ -48,10 +48,13 @@ class _Shown:
     ] = None
 
     def seen(self, context: RequestContext) -> Seen:
-        """The filters are those of the list of themes. With none, it is the whole theme."""
-        if not (self.week or self.source or self.label or self.q or self.since is not None):
-            return Seen(None, self.grouping, self.open)
-        week = self.week or "all"
+        """With the filters of the list of themes, and its defaults. With none, it is the whole theme."""
+        is_from_a_list = self.open is not None or self.grouping is not None
+        if not (is_from_a_list or self.week or self.source or self.label or self.q) and (
+            self.since is None
+        ):
+            return Seen()
+        week = self.week or ("0" if is_from_a_list else "all")
         filters = _Filters(week, self.source, "", self.label, self.q, self.since, self.until)
         with context.store.reading() as connection:
             return Seen(filters.view(connection, context.project), self.grouping, self.open)
@@ -82,3 +85,4 @@ def catch_up_for(query: str, context: RequestContext) -> int:
 
 Filters = Annotated[_Filters, Depends()]
 Shown = Annotated[_Shown, Depends()]
+Start = Annotated[int, Query(ge=0, le=10**7, description="How many rows to pass over.")]

@@ -1,5 +1,6 @@
 """Search failures by their words, and keep the index of candidates up to date."""
 
+import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -16,11 +17,11 @@ from evaltap_service.db.queries import Connection, rows_with
 from evaltap_service.db.store import Store
 from evaltap_service.record.kept_exchanges import LOCK
 from evaltap_service.record.tables import kept_exchanges
-from evaltap_service.triage.tables import candidates, failures
+from evaltap_service.triage.tables import candidates, failures, themes
 
 
 def failure_conditions(connection: Connection, query: str | None) -> Iterator[Any]:
-    """Each word is in the exchange, or is part of the reason, the tool or the opening words."""
+    """Each word is in the exchange, or is part of its id, reason, tool, opening or theme's title."""
     # SQLite's LIKE ignores case already, and lowering each text first doubles the time.
     is_sqlite = connection.dialect.name == "sqlite"
     holds = sa.ColumnElement.contains if is_sqlite else sa.ColumnElement.icontains
@@ -29,7 +30,12 @@ def failure_conditions(connection: Connection, query: str | None) -> Iterator[An
         in_part = (holds(column, word, autoescape=True) for column in columns)
         # Asked row by row, since listing every key that has a common word takes far longer.
         indexed = keys_with_word(connection, word).where(documents.c.key == failures.c.key)
-        yield sa.or_(*in_part, indexed.exists())
+        titled = sa.select(themes.c.id).where(holds(themes.c.title, word, autoescape=True))
+        named = [failures.c.theme.in_(ids)] if (ids := connection.scalars(titled).all()) else []
+        if re.fullmatch("[0-9a-f]{8,32}", word):
+            low, high = (bytes.fromhex(word.ljust(32, digit)) for digit in "0f")
+            named.append(failures.c.key.between(low, high))
+        yield sa.or_(*named, *in_part, indexed.exists())
 
 
 def unindexed_candidates(connection: Connection, limit: int) -> list[Any]:

@@ -51,7 +51,7 @@ class CircuitBreaker:
                 return
             suspect.reason = (
                 f"it was set aside for a while, because it repeatedly {cause}; "
-                "once it is fixed, `evaltap backfill` grades these exchanges again"
+                "once it is fixed, `evaltap backfill --since 7d` grades these exchanges again"
             )
             if not suspect.pause:
                 log.warning("metric `%s`: %s", name, suspect.reason)

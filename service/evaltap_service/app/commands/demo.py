@@ -138,10 +138,8 @@ def _show_scores(monitor: Monitor) -> None:
             continue
         tallies = [source.windows.get((name, window)) for window in reversed(WINDOWS)]
         rates = [percent(t.pass_rate) if t and t.pass_rate is not None else "-" for t in tallies]
-        floor = metric.alert_below
-        below = floor and any(t and t.interval and t.interval[1] < floor for t in tallies)
         news = ["drift alarm"] * source.drift[name].alarmed
-        news += [f"below its floor of {floor:.0%}"] if below else []
+        news += ["below its floor"] * source.is_below_floor(metric)
         rows.add_row(name, *rates, styled(", ".join(news), "red"))
     show(rows)
     show(

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from pydantic import BaseModel
 
+from evaltap.stats import Tally
 from evaltap_service.base import clock
 from evaltap_service.base.clock import HOUR
 from evaltap_service.base.errors import NotFound
@@ -12,7 +13,7 @@ from evaltap_service.base.problems import kinds_touching
 from evaltap_service.db.queries import Connection
 from evaltap_service.db.store import Store
 from evaltap_service.discovery import stored_proposals
-from evaltap_service.drift import stored_alarms
+from evaltap_service.drift.alarm_list import alarms_of
 from evaltap_service.drift.explanation import explain
 from evaltap_service.drift.stored_alarms import StoredAlarm
 from evaltap_service.health import report as health_report
@@ -21,7 +22,8 @@ from evaltap_service.judges import judge_spend
 from evaltap_service.project import Project
 from evaltap_service.record import rates as record_rates
 from evaltap_service.record import slices
-from evaltap_service.record.metric_versions import ids_of_metrics, watched_ids
+from evaltap_service.record.metric_versions import ids_of_metrics
+from evaltap_service.record.rate_history import RateHistory, rate_histories
 from evaltap_service.redaction.masked_reasons import masked_reasons
 from evaltap_service.redaction.personal_labels import personal_labels
 from evaltap_service.triage import candidates, inbox, stored_cases
@@ -36,6 +38,7 @@ class Rate(BaseModel):
     before: float | None
     problems: str = ""
     """The kinds that touch it."""
+    spans_an_edit: bool = False
 
 
 class ProblemEntry(BaseModel):
@@ -53,6 +56,7 @@ class AlarmEntry(BaseModel):
     resolved: bool
     """The alarm has ended, whether it recovered or was accepted."""
     accepted: bool = False
+    is_unwatched: bool = False
     kind: str = "pass_rate"
     change: str = ""
     fired_at: float | None = None
@@ -88,24 +92,18 @@ class Digest(BaseModel):
 def compile_digest(project: Project, store: Store, until: float | None = None) -> Digest:
     """The digest of the week to that time; by default, to the newest exchange."""
     ids, sources = ids_of_metrics(store, project.metrics.values()), project.source_names()
-    watched = watched_ids(store, project.metrics.values())
     with store.reading() as connection:
         until = until or inbox.week(connection, sources, 0).until
         until = -(-until // HOUR) * HOUR  # rollups are hourly
         since = until - WEEK
         report = health_report.report(connection, ids, clock.now())
         problems = find_problems(project, connection, report, losses_within=WEEK)
-        rates = [
-            Rate(
-                metric=name,
-                now=record_rates.tally_between(connection, sources, id, since, until).pass_rate,
-                before=record_rates.tally_between(
-                    connection, sources, id, since - WEEK, since
-                ).pass_rate,
-                problems=kinds_touching(problems, project.sources_running(name), name),
-            )
-            for name, id in ids.items()
-        ]
+        histories = rate_histories(connection, ids, since - WEEK, until, HOUR)
+        rates = []
+        for name in ids:
+            running = project.sources_running(name)
+            its = [histories[source, name] for source in running]
+            rates.append(_rate(name, its, since, kinds_touching(problems, running, name)))
         alarms = [
             AlarmEntry(
                 source=alarm.source,
@@ -114,12 +112,13 @@ def compile_digest(project: Project, store: Store, until: float | None = None) -
                 after=alarm.rate_after,
                 resolved=alarm.resolved_at is not None,
                 accepted=bool(alarm.accepted_by),
+                is_unwatched=alarm.is_unwatched,
                 kind=alarm.kind,
                 change=alarm.change,
                 fired_at=alarm.fired_at,
                 explanation=impersonal_explanation(connection, alarm),
             )
-            for alarm in stored_alarms.listed_alarms(connection, sources, watched.values(), since)
+            for alarm in alarms_of(project, connection, since=since)
             if alarm.fired_at <= until
         ]
         view = inbox.View(since, until, sources)
@@ -143,6 +142,19 @@ def compile_digest(project: Project, store: Store, until: float | None = None) -
             ],
             dollars=judge_spend.between(connection, since, until - 1).dollars,
         )
+
+
+def _rate(name: str, histories: list[RateHistory], since: float, problems: str) -> Rate:
+    now, before = Tally(), Tally()
+    for start, tally in (item for each in histories for item in each.tallies.items()):
+        (now if start >= since else before).merge(tally)
+    return Rate(
+        metric=name,
+        now=now.pass_rate,
+        before=before.pass_rate,
+        problems=problems,
+        spans_an_edit=any(each.edits for each in histories),
+    )
 
 
 def theme_templates(digest: Digest, project: Project, store: Store) -> dict[str, str]:

@@ -33,12 +33,14 @@ def lines(digest: Digest, templates: Mapping[str, str]) -> Iterator[Line]:
     yield Line("heading", "Pass rates" if digest.rates else "No pass rates: nothing is graded")
     for rate in digest.rates:
         doubt = f", but see {rate.problems}" if rate.problems else ""
-        yield Line("item", _against_last_week(rate) + doubt)
+        edit = ", in part by an earlier version" * rate.spans_an_edit
+        yield Line("item", _against_last_week(rate) + edit + doubt)
     none = "No alarms in what evaltap can see" if digest.problems else "No alarms"
     yield Line("heading", "Alarms" if digest.alarms else none)
     for alarm in digest.alarms:
         fall = alarm.change or f"fell from {percent(alarm.before)} to {percent(alarm.after)}"
         ending = "accepted as normal" if alarm.accepted else "resolved"
+        ending = "no longer watched" if alarm.is_unwatched else ending
         state = ending if alarm.resolved else "still firing"
         text = f"{alarm.metric} on {alarm.source} {fall} ({state}). {alarm.explanation}"
         which = {

@@ -108,7 +108,9 @@ class Optimizer:
         if not failing:
             return "no_gain", "Every dev case passes already."
         missing = self._result.missing_tool_calls = [c.id for c in failing if _misses_a_call(c)]
-        advice = "missing tool calls, which wording will not mend; try `evaltap improve`."
+        advice = (
+            "missing tool calls, which wording will not mend; try `evaltap improve --with COMMAND`."
+        )
         if len(missing) == len(failing):
             return "no_gain", f"The failures are all {advice}"
         if missing:

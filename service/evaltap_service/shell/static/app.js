@@ -17,6 +17,8 @@ function move(step) {
 function targetOf(key) {
   const selector = `[data-key="${CSS.escape(key)}"]`;
   const outsideRows = [...document.querySelectorAll(selector)].find((each) => !each.closest(".row"));
+  // A key that decides must never reach past the highlighted row, to its whole theme.
+  if (currentRow() && "pwn".includes(key)) return currentRow().querySelector(selector);
   return currentRow()?.querySelector(selector) ?? outsideRows;
 }
 
@@ -65,14 +67,38 @@ document.addEventListener("submit", (event) => {
 
 // A filter applies at once, and keeps the focus so that the arrow keys can go on to its next value.
 document.addEventListener("change", ({ target }) => {
-  if (takesText(target) || !target.closest(".filters")) return;
+  if (takesText(target) || !target.closest(".filters:not(.picker)")) return;
   sessionStorage.filter = target.name;
   target.form.requestSubmit();
 });
 
+// The lists that were seen, the latest first, so that going back finds the same filters and row.
+const places = JSON.parse(sessionStorage.places ?? "[]");
+const isHere = (place) => place.path === location.pathname;
+function search() {
+  const query = new URLSearchParams(location.search);
+  query.delete("done");
+  return query.size ? `?${query}` : "";
+}
+addEventListener("pagehide", () => {
+  if (!rows().length) return;
+  const place = { path: location.pathname, search: search(), row: rows().indexOf(lastRow) };
+  sessionStorage.places = JSON.stringify([place, ...places.filter((each) => !isHere(each))].slice(0, 20));
+});
+
 document.addEventListener("DOMContentLoaded", () => {
   const all = rows();
-  all[Math.min(Number(sessionStorage.row ?? -1), all.length - 1)]?.focus();
+  const isBack = sessionStorage.back || performance.getEntriesByType("navigation")[0]?.type === "back_forward";
+  const before = isBack ? places.find(isHere)?.row : undefined;
+  all[Math.min(Number(sessionStorage.row ?? before ?? -1), all.length - 1)]?.focus();
+  sessionStorage.removeItem("back");
+  for (const link of document.querySelectorAll("[data-back]")) {
+    const place = places.find((each) => !isHere(each) && each.path.endsWith(link.dataset.back));
+    if (place) link.href = place.path + place.search;
+    link.addEventListener("click", () => (sessionStorage.back = "yes"));
+  }
+  const editor = location.hash === "#edit" && targetOf("e");
+  if (editor) use(editor);
   document.querySelector(`.filters [name="${CSS.escape(sessionStorage.filter ?? "")}"]`)?.focus();
   sessionStorage.removeItem("row");
   sessionStorage.removeItem("filter");

@@ -1,13 +1,14 @@
 """Give each new failure a theme: that of its signature, or else by template or by similarity."""
 
 from collections import Counter
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from evaltap_service.db.queries import Connection
 from evaltap_service.db.store import Store
 from evaltap_service.project import Project
 from evaltap_service.record import kept_exchanges
+from evaltap_service.triage import case_files
 from evaltap_service.triage.themes import by_template, stored_themes
 from evaltap_service.triage.themes.embeddings import embeddings
 from evaltap_service.triage.themes.groups import Anchor, Group
@@ -22,6 +23,9 @@ _ANCHORS = 20_000
 
 
 def group_failures(project: Project, store: Store) -> None:
+    fixed_cases = cache(partial(case_files.fixed_cases, project, store))
+    if case_files.has_a_slip(store):
+        fixed_cases()  # it may have been mended
     while True:
         with store.reading() as connection:
             metric = stored_themes.metric_with_ungrouped(connection)
@@ -31,11 +35,16 @@ def group_failures(project: Project, store: Store) -> None:
             rows = stored_themes.ungrouped(connection, metric, AT_ONCE)
             waiting = [_member(metric, author, row) for row in rows]
         while waiting:
-            waiting = _place(project, store, metric, author, waiting)
+            waiting = _place(project, store, metric, author, waiting, fixed_cases())
 
 
 def _place(
-    project: Project, store: Store, metric: str, author: Author, new: list[Member]
+    project: Project,
+    store: Store,
+    metric: str,
+    author: Author,
+    new: list[Member],
+    fixed_cases: set[str],
 ) -> list[Member]:
     """Returns those that are left for another round."""
     signatures = {member.signature for member in new}
@@ -43,9 +52,7 @@ def _place(
         known = stored_themes.by_signature(connection, signatures)
         unknown = [member for member in new if member.signature not in known]
         anchors = _anchors(connection, metric, author) if unknown else []
-        any_case = stored_themes.any_has_a_case(connection, metric)
     groups = _groups(project, store, unknown, anchors, author) if unknown else []
-    fixed_cases = project.fixed_cases() if any_case else set()
     with store.writing(kept_exchanges.LOCK) as connection:
         if not stored_themes.all_ungrouped(connection, metric, new):
             return []  # another replica was quicker

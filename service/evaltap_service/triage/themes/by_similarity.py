@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable
 
 from evaltap_service.triage.themes.clusters import Described, closest, cluster
 from evaltap_service.triage.themes.groups import Anchor, Group
-from evaltap_service.triage.themes.reasons import without_numbers
 from evaltap_service.triage.themes.stored_themes import Member
 
 Embed = Callable[[list[Member]], list[list[float]] | None]
@@ -48,11 +47,7 @@ def groups(new: list[Member], anchors: list[Anchor], embed: Embed) -> list[Group
         unplaced = (m for m in members if not m.theme and m.signature not in placed)
         fresh = _at_most(1, ((member.signature, member) for member in unplaced))
         placed.update(member.signature for member in fresh)
-        if members[0].reason and len({without_numbers(m.reason) for m in members}) == 1:
-            # A reason that never varies says little, so the tool tells its failures apart.
-            by_tool = {member.tool: member.theme for member in members if member.theme}
-            found += [Group([member], by_tool.get(member.tool, 0)) for member in fresh]
-        elif fresh := fresh + joining[number]:
+        if fresh := fresh + joining[number]:
             votes = Counter(member.theme for member in members if member.theme)
             theme = max(votes, key=lambda theme: (votes[theme], -theme), default=0)
             whole = [t for t in votes if votes[t] == sizes[t] and t not in outdated]

@@ -96,11 +96,6 @@ def current(connection: Connection, theme: int) -> int:
     return current(connection, into) if into else theme
 
 
-def any_has_a_case(connection: Connection, metric: str) -> bool:
-    covered = sa.exists().where(themes.c.metric == metric, themes.c.case_id.is_not(None))
-    return bool(connection.scalar(sa.select(covered)))
-
-
 def create(connection: Connection, metric: str, example: Member) -> int:
     row = {
         "metric": metric,
