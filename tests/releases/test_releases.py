@@ -142,8 +142,13 @@ def test_cases_and_runs_open(upgraded):
 )
 def test_outcomes_conversations_and_proposals_open(project, team):
     with_files_of(project, team)
-    then = json.loads((project / "answers.json").read_text())
+    # CHANGELOG.md has both changes: a key's name, and what is said of a metric that never failed.
+    then = json.loads((project / "answers.json").read_text().replace('"held_out"', '"rated"'))
     clock.advance(then.pop("at") - clock.now())
+    for outcome in then["outcomes"]["outcomes"].values():
+        for name in outcome["predict_nothing"]:
+            outcome["metrics"][name]["worth"] = "too few to tell"
+        outcome["predict_nothing"] = []
     assert as_far_as(then, lasting_answers_on_outcomes(team)) == then
     assert team.json("sweep")["records"]["duplicate"] == 0
     assert team.json("outcomes")["outcomes"] == then["outcomes"]["outcomes"]

@@ -50,11 +50,11 @@ def with_long_names(recordings):
     numbers = {}
     for record in map(json.loads, lines):
         number = numbers.setdefault(record["conversation_id"], len(numbers))
-        release = "new" if number > 110 and number % 4 else "old"
+        release = "new" if number > 60 and number % 4 else "old"
         yield record | {
             "id": str(uuid.uuid5(uuid.NAMESPACE_OID, record["id"])),
             "conversation_id": str(uuid.UUID(int=number)),
-            "timestamp": ago(minutes=4100 - 20 * number, seconds=-len(record["messages"])),
+            "timestamp": ago(minutes=4100 - 40 * number, seconds=-len(record["messages"])),
             "labels": {
                 "agent_version": f"2026.11.3-{release}-9f2c41d7be0a4c55a1e3",
                 "user": f"maximiliane.schwarzenberger{number}@subsidiary.example.com",
@@ -71,7 +71,7 @@ def test_nothing_overflows_and_no_prose_is_squeezed(team, model, recordings, pag
     judge = model.settings(sample_rate=0.1)
     team.configure(*sources, judge=judge, outcomes=[ratings], drift={"warm_up": 200})
     team.log(with_long_names(recordings))
-    rows = (f"{uuid.UUID(int=n)},{'up' if n % 3 else 'down'}\n" for n in range(120))
+    rows = (f"{uuid.UUID(int=n)},{'up' if n % 3 else 'down'}\n" for n in range(100))
     team.write("r.csv", "conversation_id,value\n" + "".join(rows))
     team.run("sweep")
     team.run("discover", "--no-judges")

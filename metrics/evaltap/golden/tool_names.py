@@ -9,7 +9,7 @@ _ACTIONS = re.compile(
     r"|update|upgrade|write)\b"
 )
 _LOOKUPS = re.compile(
-    r"\b(get|list|search|find|look ?up|fetch|read|check(?! (in|out)\b)|query|retrieve|view|show"
+    r"\b(get|list|search|find|look(up)?|fetch|read|check(?! (in|out)\b)|query|retrieve|view|show"
     r"|describe|track|status|policy|details?|info)\b"
 )
 _WRITES = re.compile(r"(^| (or|and) )(add|change|create|delete|edit|modify|remove|set|update)\b")
