@@ -183,6 +183,18 @@ class Npm:
 
 
 @dataclass
+class Maven:
+    """Copies the jars that a POM depends on."""
+
+    pins: Path
+
+    def fetch(self, folder):
+        goal = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies"
+        shutil.copy(self.pins, folder / "pom.xml")
+        run("mvn", "-q", "-B", goal, f"-DoutputDirectory={folder / 'jars'}", cwd=folder)
+
+
+@dataclass
 class Model:
     def fetch(self, folder):
         run(sys.executable, ROOT / "tests/servers/make_gguf.py", folder / "judge.gguf")
@@ -281,6 +293,7 @@ CATALOGUE = [
         ],
         ["alertmanager"],
     ),
+    Tool("kafka", [Maven(ROOT / "tests/environments/kafka.xml")]),
     Tool("logrotate", [Debian(["logrotate"], within("usr/sbin", "logrotate"))], ["logrotate"]),
     Tool(
         "k8s",

@@ -8,7 +8,6 @@ pytest.register_assert_rewrite("support", "servers")
 
 from evaltap_service.base import clock  # noqa: E402
 from servers.bigquery_emulator import emulator  # noqa: E402
-from servers.kafka_broker import Broker  # noqa: E402
 from servers.postgresql import postgresql_server  # noqa: E402
 from servers.scripted_model import ScriptedModel, in_background  # noqa: E402
 from support.processes import program, provided  # noqa: E402
@@ -75,11 +74,6 @@ def on_each_database(request):
 
 
 @pytest.fixture(scope="session")
-def broker():
-    return Broker()
-
-
-@pytest.fixture(scope="session")
 def warehouse():
     with emulator() as running:
         yield running
@@ -126,7 +120,6 @@ _SLOW_FIXTURES = {
     "page",
     "postgres",
     "recordings",
-    "scripted",
     "warehouse",
     "wired",
     "within",

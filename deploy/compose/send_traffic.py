@@ -20,12 +20,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--bootstrap-servers", required=True)
     parser.add_argument("--topic", required=True)
-    parser.add_argument("--api-version", help="such as 2.3, for a broker that cannot be asked")
     parser.add_argument("--once", action="store_true", help="send the history, and exit")
     options = parser.parse_args()
     client = {"bootstrap_servers": options.bootstrap_servers}
-    if options.api_version:
-        client["api_version"] = tuple(map(int, options.api_version.split(".")))
 
     producer = KafkaProducer(**client)
     started = datetime.now(UTC)

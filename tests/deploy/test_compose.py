@@ -39,11 +39,10 @@ def test_compose_needs_a_token_mounts_real_files_and_publishes_only_on_loopback(
             shutil.copy(mount["source"], copy)
     config = tmp_path / "prometheus/etc/prometheus/prometheus.yml"
     checked = subprocess.check_output([program("promtool"), "check", "config", config], text=True)
-    assert "17 rules found" in checked
+    assert "18 rules found" in checked
 
 
 def test_the_demo_s_bad_release_raises_an_alarm_and_a_restart_does_not_repeat_it(broker, tmp_path):
-    broker.require_mock()
     topic = broker.topic()
     team = Team(tmp_path / "project")
     shutil.rmtree(team.folder)
@@ -52,7 +51,7 @@ def test_the_demo_s_bad_release_raises_an_alarm_and_a_restart_does_not_repeat_it
     config = yaml.safe_load((COMPOSE / "evaltap.yaml").read_text())
     config["sources"][0] |= broker.source(topic)
     team.write("evaltap.yaml", yaml.safe_dump(config))
-    send = [sys.executable, COMPOSE / "send_traffic.py", "--once", "--api-version", "2.3"]
+    send = [sys.executable, COMPOSE / "send_traffic.py", "--once"]
     send += ["--bootstrap-servers", broker.address, "--topic", topic]
 
     subprocess.run(send, check=True)

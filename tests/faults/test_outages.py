@@ -106,7 +106,6 @@ def test_a_full_disk(wired):
 
 
 def test_offsets_that_expired_while_we_were_down_are_counted_and_alert(team, broker, tmp_path):
-    broker.require_mock()
     topic, port = broker.topic(partitions=2), free_port()
     team.configure(broker.source(topic, every="200ms"))
     broker.send(topic, [chat("first")])  # the other partition has never been read from

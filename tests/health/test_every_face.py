@@ -81,13 +81,12 @@ def the_logger_truncates(world):
 
 def the_topic_overflows(world):
     broker = world.fixture("broker")
-    broker.require_mock()
     world.topic = topic = broker.topic(1)
     world.configure(broker.source(topic))
     broker.send(topic, world.records())
     world.team.run("sweep")
-    for _ in range(8):  # the mock keeps 5 MB of a partition
-        broker.send(topic, world.records(10, metadata={"padding": "x" * 90_000}))
+    broker.send(topic, world.records())
+    broker.expire(topic, 25)
 
 
 def a_week_passes(world):

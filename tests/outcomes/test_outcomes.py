@@ -10,7 +10,6 @@ import pytest
 
 from benchmarks.workload import METRICS, reference
 from evaltap_service.base import clock
-from servers.kafka_log import Log
 from support.ratings import RATINGS, rate, totals, turn
 from support.team import LOGS, POLITE, ago, chat
 
@@ -193,17 +192,17 @@ def test_from_kafka_where_the_conversation_is_read_again(team, broker):
 @pytest.mark.parametrize(
     ("fate", "said"), [("expired", "dropped 2 records"), ("remade", "deleted and made again")]
 )
-def test_outcomes_that_leave_a_topic_unread_are_a_problem_for_a_day(team, scripted, fate, said):
+def test_outcomes_that_leave_a_topic_unread_are_a_problem_for_a_day(team, topic, fate, said):
     ratings = [{"conversation_id": id, "value": "down"} for id in "abc"]
-    scripted.create(log := Log(ratings[:1]))
+    topic.add(ratings[:1])
     team.log([turn("a", 1)])
-    team.configure(LOGS | {"stale_after": "7d"}, outcomes=[scripted.source(name="thumbs")])
+    team.configure(LOGS | {"stale_after": "7d"}, outcomes=[topic.source(name="thumbs")])
     assert team.json("sweep")["problems"] == []
     if fate == "expired":
-        log.add(ratings)
-        log.first = 3
+        topic.add(ratings)
+        topic.expire(3)
     else:
-        scripted.create(Log(ratings))
+        topic.make_again(ratings)
     team.run("sweep")
     (problem,) = team.json("sweep")["problems"]
     assert (problem["kind"], problem["source"]) == ("records_lost", "thumbs")

@@ -142,9 +142,12 @@ def test_cases_and_runs_open(upgraded):
 )
 def test_outcomes_conversations_and_proposals_open(project, team):
     with_files_of(project, team)
-    # CHANGELOG.md has both changes: a key's name, and what is said of a metric that never failed.
+    # CHANGELOG.md has these changes: a proposal's keys, and what is said of a metric that never failed.
     then = json.loads((project / "answers.json").read_text().replace('"held_out"', '"rated"'))
     clock.advance(then.pop("at") - clock.now())
+    for proposal in then["proposals"]["proposals"]:
+        for key in ("tests", "summary"):
+            del proposal["evidence"][key]
     for outcome in then["outcomes"]["outcomes"].values():
         for name in outcome["predict_nothing"]:
             outcome["metrics"][name]["worth"] = "too few to tell"

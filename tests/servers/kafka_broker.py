@@ -1,106 +1,118 @@
-"""librdkafka's mock cluster, which speaks Kafka's protocol over TCP; or a broker of your own."""
+"""A cluster of Apache Kafka, and what a team's other programs do to it."""
 
-import ctypes
 import json
-import os
+import tempfile
 import uuid
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
 from itertools import islice
+from pathlib import Path
 
-import pytest
-from confluent_kafka import cimpl
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.errors import KafkaError, TopicAlreadyExistsError
 
-OWN_BROKER = "EVALTAP_TEST_KAFKA"
+from servers.kafka_node import Node, certify
+from support.processes import eventually
+
+
+@contextmanager
+def kafka_cluster(size=1, join_delay_ms=0):
+    """A broker waits 3 s by default for more members, before a group's first assignment."""
+    with tempfile.TemporaryDirectory(prefix="kafka") as scratch:
+        certify(folder := Path(scratch))
+        nodes = [Node(id, folder) for id in range(1, size + 1)]
+        delay = {"group.initial.rebalance.delay.ms": join_delay_ms}
+        try:
+            with ThreadPoolExecutor() as threads:
+                list(threads.map(lambda node: node.format(nodes, **delay), nodes))
+            for node in nodes:
+                node.start()
+            broker = Broker(nodes, folder)
+            broker.wait_until_up()
+            yield broker
+        finally:
+            for node in nodes:
+                node.kill()
+
+
+def as_value(record):
+    return json.dumps(record).encode() if isinstance(record, dict | list) else record
 
 
 class Broker:
-    def __init__(self):
-        self.address = os.environ.get(OWN_BROKER)
-        self.client = {}
-        self._cluster = None
-        if not self.address:
-            self._start_mock()
+    def __init__(self, nodes, folder):
+        self.nodes, self.folder = nodes, folder
+        self.address = ",".join(node.address() for node in nodes)
 
-    def _start_mock(self):
-        self._c = library = ctypes.CDLL(cimpl.__file__)
-        for name in ("conf_new", "new", "mock_cluster_new"):
-            getattr(library, f"rd_kafka_{name}").restype = type("Handle", (ctypes.c_void_p,), {})
-        library.rd_kafka_mock_cluster_bootstraps.restype = ctypes.c_char_p
-        settings = library.rd_kafka_conf_new()
-        library.rd_kafka_conf_set(settings, b"log_level", b"0", None, ctypes.c_size_t())
-        owner = library.rd_kafka_new(0, settings, None, ctypes.c_size_t())
-        self._cluster = library.rd_kafka_mock_cluster_new(owner, 1)
-        library.rd_kafka_mock_group_initial_rebalance_delay_ms(self._cluster, 0)
-        self.address = library.rd_kafka_mock_cluster_bootstraps(self._cluster).decode()
-        self.client = {"api_version": (2, 3)}  # the mock cannot be asked for its version
+    def admin(self):
+        return closing(KafkaAdminClient(bootstrap_servers=self.address))
 
-    def topic(self, partitions=4, name=None):
-        """The mock keeps only about 5 MiB of each partition."""
+    def producer(self, **options):
+        return closing(KafkaProducer(bootstrap_servers=self.address, **options))
+
+    def wait_until_up(self):
+        def are_all_there():
+            with suppress(KafkaError), self.admin() as admin:
+                return len(admin.describe_cluster()["brokers"]) == len(self.nodes)
+
+        for node in self.nodes:
+            node.wait_until_up()
+        eventually(are_all_there)
+
+    def topic(self, partitions=4, name=None, copies=None, configs=None):
         name = name or f"evaltap-test-{uuid.uuid4().hex[:8]}"
-        if self._cluster:
-            self._c.rd_kafka_mock_topic_create(self._cluster, name.encode(), partitions, 1)
-        else:
-            layout = {"num_partitions": partitions, "replication_factor": 1}
-            KafkaAdminClient(bootstrap_servers=self.address).create_topics({name: layout})
+        layout = {"num_partitions": partitions, "replication_factor": copies or len(self.nodes)}
+
+        def is_made():
+            with suppress(TopicAlreadyExistsError):  # its namesake is still being deleted
+                return admin.create_topics({name: layout | {"configs": configs or {}}})
+
+        with self.admin() as admin:
+            eventually(is_made)
+            admin.wait_for_topics([name], timeout_ms=60_000)
         return name
 
     def send(self, topic, records, **options):
         """To each partition in turn."""
-        producer = KafkaProducer(bootstrap_servers=self.address, **self.client, **options)
-        partitions = len(producer.partitions_for(topic))
-        sent = [
-            producer.send(
-                topic,
-                record if isinstance(record, bytes) else json.dumps(record).encode(),
-                partition=number % partitions,
-            )
-            for number, record in enumerate(records)
-        ]
-        for each in sent:
-            each.get(timeout=60)
-        producer.close()
+        with self.producer(**options) as producer:
+            partitions = len(producer.partitions_for(topic))
+            sent = [
+                producer.send(topic, as_value(record), partition=number % partitions)
+                for number, record in enumerate(records)
+            ]
+            for each in sent:
+                each.get(timeout=120)
 
     def messages(self, topic, count):
-        options = {"auto_offset_reset": "earliest", "consumer_timeout_ms": 30_000, **self.client}
-        consumer = KafkaConsumer(bootstrap_servers=self.address, **options)
-        consumer.assign([TopicPartition(topic, number) for number in range(4)])
-        found = list(islice(consumer, count))
-        consumer.close()
-        return found
+        options = {"auto_offset_reset": "earliest", "consumer_timeout_ms": 30_000}
+        with closing(KafkaConsumer(bootstrap_servers=self.address, **options)) as consumer:
+            consumer.assign(
+                [TopicPartition(topic, n) for n in consumer.partitions_for_topic(topic)]
+            )
+            return list(islice(consumer, count))
 
-    def source(self, topic, **more):
-        # The mock makes a member that rejoins wait for nearly a whole session.
-        quick = {"api_version": "2.3", "session_timeout_ms": 3000, "heartbeat_interval_ms": 300}
-        client = quick if self._cluster else {}
+    def expire(self, topic, first, partition=0):
+        """Drop the records before that offset, as retention does."""
+        with self.admin() as admin:
+            admin.delete_records({TopicPartition(topic, partition): first})
+
+    def source(self, topic, listener="open", **more):
+        address = ",".join(node.address(listener) for node in self.nodes)
         return {
             "name": "chats",
             "kind": "kafka",
-            "bootstrap_servers": self.address,
+            "bootstrap_servers": address,
             "topic": topic,
-            **more,
-            "client": client | more.get("client", {}),
-        }
-
-    def require_mock(self):
-        if not self._cluster:
-            pytest.skip(f"needs the mock broker (unset {OWN_BROKER})")
+        } | more
 
     @contextmanager
-    def slow_joins(self, milliseconds):
-        """A real broker waits 3 s for more members before a group's first assignment."""
-        self.require_mock()
-        self._c.rd_kafka_mock_group_initial_rebalance_delay_ms(self._cluster, milliseconds)
+    def down(self, *nodes):
+        """Killed, and afterwards started again. By default all of them."""
+        for node in (nodes := nodes or self.nodes):
+            node.kill()
         try:
             yield
         finally:
-            self._c.rd_kafka_mock_group_initial_rebalance_delay_ms(self._cluster, 0)
-
-    @contextmanager
-    def down(self):
-        self.require_mock()
-        self._c.rd_kafka_mock_broker_set_down(self._cluster, 1)
-        try:
-            yield
-        finally:
-            self._c.rd_kafka_mock_broker_set_up(self._cluster, 1)
+            for node in nodes:
+                node.start()
+            self.wait_until_up()

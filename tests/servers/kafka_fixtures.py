@@ -1,22 +1,27 @@
-"""The scripted servers as fixtures, and what the tests of a Kafka source share."""
+"""Kafka and the servers beside it as fixtures, and what the tests of a Kafka source share."""
 
 import ssl
-import subprocess
 
 import pytest
 
-from servers.scripted_broker import ScriptedBroker
+from servers.kafka_broker import kafka_cluster
+from servers.kafka_node import SECRET, certify
+from servers.kafka_topic import Topic
 from servers.scripted_http import ScriptedHttp
 from servers.scripted_model import in_background
-from support.processes import program
 
 IMPATIENT = {"bootstrap_timeout_ms": 1500}
 
 
+@pytest.fixture(scope="session")
+def broker():
+    with kafka_cluster() as running:
+        yield running
+
+
 @pytest.fixture
-def scripted():
-    with in_background(ScriptedBroker()) as server:
-        yield server
+def topic(broker):
+    return Topic(broker)
 
 
 @pytest.fixture
@@ -27,15 +32,21 @@ def http():
 
 @pytest.fixture
 def tls(team):
-    """A server's context. Its certificate, `ca.pem`, signs itself and will do for a client too."""
-    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=broker"
-    files = "-keyout key.pem -out ca.pem -addext subjectAltName=IP:127.0.0.1"
-    command = [program("openssl"), *request.split(), *files.split()]
-    subprocess.run(command, cwd=team.folder, check=True, capture_output=True)
+    """A server's context, whose certificate is in the team's folder."""
+    certify(team.folder)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(team.folder / "ca.pem", team.folder / "key.pem")
     context.load_verify_locations(team.folder / "ca.pem")
     return context
+
+
+def login(user="grader", mechanism="PLAIN", password=SECRET):
+    return {
+        "security_protocol": "SASL_PLAINTEXT",
+        "sasl_mechanism": mechanism,
+        "sasl_plain_username": user,
+        "sasl_plain_password": password,
+    }
 
 
 def problems(team):

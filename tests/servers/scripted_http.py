@@ -20,6 +20,8 @@ class ScriptedHttp(ThreadingHTTPServer):
         """By path."""
         self.otherwise = 404, {"error_code": 40403, "message": "Schema not found"}
         self.requests = []
+        self.headers = {}
+        """Of the latest request."""
 
     def use_tls(self, context):
         self.socket = context.wrap_socket(self.socket, server_side=True)
@@ -31,6 +33,7 @@ class _Handler(BaseHTTPRequestHandler):
         server = self.server
         form = dict(parse_qsl(self.rfile.read(int(self.headers["content-length"] or 0)).decode()))
         server.requests.append(Request(self.path, self.headers["authorization"], form))
+        server.headers = self.headers
         found = server.bodies.get(self.path)
         status, body = (200, found) if found else server.otherwise
         self.send_response(status)

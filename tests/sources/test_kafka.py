@@ -1,21 +1,60 @@
-"""A Kafka source against the mock cluster, or a broker of your own."""
+"""A Kafka source against Apache Kafka."""
+
+import json
+import subprocess
+from pathlib import Path
 
 import pytest
 from kafka import KafkaConsumer, TopicPartition
 
-from servers.kafka_broker import Broker
-from servers.kafka_fixtures import IMPATIENT, problems
+from evaltap_service.base import clock
+from servers.kafka_broker import kafka_cluster
+from servers.kafka_fixtures import IMPATIENT, failure
+from servers.kafka_node import java
 from support.processes import eventually, free_port
-from support.team import LOGS, chat, chats, counts, outcomes
+from support.team import LOGS, ago, chat, chats, counts, outcomes
 
 
-def test_all_four_codecs_are_read_and_a_broken_record_blocks_nothing(team, broker):
-    topic = broker.topic(partitions=1)
-    for codec in ("gzip", "snappy", "lz4", "zstd"):
-        broker.send(topic, [chat(codec, "rude " * 200), b"\xff", b""], compression_type=codec)
-    team.configure(broker.source(topic))
+def test_java_s_producer_is_read_under_each_codec_and_a_broken_record_blocks_nothing(team, topic):
+    source = Path(__file__).parents[1] / "servers/Produce.java"
+    values = [json.dumps(chat("CODEC", "rude " * 200)), "{", ""]
+    subprocess.run([*java(), source, topic.broker.address, topic.name, *values], check=True)
+    assert [batch.compression_type for batch in topic.batches()] == [1, 2, 3, 4]
+    team.configure(topic.source())
     swept = team.json("sweep")
     assert (outcomes(swept), counts(swept)) == ({"used": 4, "rejected": 8}, (0, 4, 0, 0))
+
+
+@pytest.mark.parametrize(("newer", "read"), [(2, {"used": 2}), (0, {})])
+def test_what_is_older_than_since_is_not_even_fetched(team, topic, newer, read):
+    topic.add(
+        chats(5, timestamp=ago(days=3)), timestamp_ms=int(1000 * (clock.now() - 3 * clock.DAY))
+    )
+    topic.add(chats(newer, start=5))
+    team.configure(topic.source(since="1d"))
+    assert outcomes(team.json("sweep")) == read
+
+
+def test_partitions_that_are_added_are_read(team, topic):
+    topic.add(chats(2))
+    team.configure(topic.source(every="200ms"))
+    with team.serving() as served:
+        eventually(lambda: served.value("exchanges_total") == 2)
+        with topic.broker.admin() as admin:
+            admin.create_partitions({topic.name: 3})
+        topic.add(chats(3, start=2), partition=2)
+        eventually(lambda: served.value("exchanges_total") == 5)
+
+
+@pytest.mark.process
+@pytest.mark.usefixtures("on_postgresql")
+def test_a_replica_that_is_idle_between_sweeps_holds_no_other_up(team, topic):
+    topic.add(chats(2))
+    team.configure(topic.source(every="10m"))
+    with team.serving() as idle:
+        eventually(lambda: idle.value("exchanges_total") == 2 and idle.value("source_up"))
+        topic.add(chats(3, start=2))
+        assert team.json("sweep")["exchanges"] == 5
 
 
 def test_the_store_s_position_rules_and_the_group_s_follows_it(team, broker):
@@ -27,30 +66,21 @@ def test_the_store_s_position_rules_and_the_group_s_follows_it(team, broker):
     broker.send(topic, without_ids)
     assert outcomes(team.json("sweep")) == {"used": 12}
 
-    watcher = KafkaConsumer(bootstrap_servers=broker.address, group_id=topic, **broker.client)
+    watcher = KafkaConsumer(bootstrap_servers=broker.address, group_id=topic)
     assert [watcher.committed(TopicPartition(topic, number)) for number in (0, 1)] == [6, 6]
     watcher.close()
     team.configure(broker.source(topic, group_id=topic), store="sqlite:///new.db")
     assert outcomes(team.json("sweep")) == {"used": 12}
 
 
-def test_a_join_that_outlasts_a_poll_still_gets_its_partitions(team, broker):
-    broker.send(topic := broker.topic(), [chat(number) for number in range(40)])
-    team.configure(broker.source(topic))
-    with broker.slow_joins(1000):
-        assert outcomes(team.json("sweep")) == {"used": 40}
-
-
-def test_records_that_expired_unread_are_counted_as_lost(team, broker):
-    broker.require_mock()
-    topic = broker.topic(partitions=1)
-    team.configure(broker.source(topic))
-    broker.send(topic, [chat(0)])
+def test_records_that_retention_dropped_unread_are_counted_as_lost(team, topic):
+    team.configure(topic.source())
+    topic.add([chat(0)])
     team.json("sweep")
-    broker.send(topic, [chat(number, "x" * 500_000) for number in range(1, 20)])
+    topic.add(chats(9, start=1))
+    topic.expire(7)
     source = team.json("sweep")["sources"]["chats"]
-    assert source["lost_records"] > 0
-    assert source["lost_records"] + source["exchanges"] == 20
+    assert (source["exchanges"], source["lost_records"]) == (4, 6)
 
 
 def test_a_dead_broker_is_an_error_and_stops_no_other_source(team, broker):
@@ -78,13 +108,16 @@ def test_a_broker_that_dies_while_serving_shows_and_is_caught_up_with(team, brok
         assert served.stop() == 0
 
 
-def test_a_topic_of_the_same_name_with_other_records_is_read_from_its_start(team, broker):
-    broker.require_mock()
-    successor = Broker()  # the mock cannot delete a topic
-    broker.send(topic := broker.topic(partitions=2), chats(100))
-    successor.send(successor.topic(partitions=2, name=topic), chats(150, start=100))
-    for each in (broker, successor):
-        team.configure(each.source(topic))
-        swept = team.json("sweep")
-    assert outcomes(swept) == {"used": 250}
-    assert "made again" in problems(team)["records_lost"]
+@pytest.mark.slow
+def test_in_a_cluster_a_leader_may_die_and_a_partition_with_none_is_named(team):
+    """Its groups wait for more members, as by default, so a join outlasts a poll."""
+    with kafka_cluster(3, join_delay_ms=3000) as cluster:
+        copied, lone = cluster.topic(3), cluster.topic(3, copies=1)
+        cluster.send(copied, chats(30))
+        team.configure(cluster.source(copied))
+        assert outcomes(team.json("sweep")) == {"used": 30}
+        cluster.nodes[0].kill()
+        cluster.send(copied, chats(30, start=30))
+        assert outcomes(team.json("sweep")) == {"used": 60}
+        team.configure(cluster.source(lone, name="lone"))
+        assert "has no leader" in failure(team)

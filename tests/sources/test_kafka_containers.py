@@ -7,7 +7,7 @@ import pytest
 from evaltap_service.base import clock
 from evaltap_service.sources.kafka import client as kafka_client
 from servers.kafka_fixtures import problems
-from servers.kafka_log import Log
+from servers.kafka_topic import COMPACTED
 from support.container_logs import cri, docker, printed
 from support.processes import eventually
 from support.reading import previewed
@@ -30,9 +30,9 @@ def causes(team):
 
 
 @pytest.fixture
-def log(team, scripted):
-    team.configure(scripted.source())
-    return scripted.logs[0]
+def log(team, topic):
+    team.configure(topic.source())
+    return topic
 
 
 @pytest.mark.parametrize("batch", [1, 500])
@@ -68,8 +68,8 @@ def test_a_whole_record_between_the_pieces_counts_once_and_other_output_is_filte
     assert replies(team) == ["quick", "bare", "slow"]
 
 
-def test_a_line_is_joined_across_the_sweeps_of_a_running_service(team, scripted, log):
-    team.configure(scripted.source(every="200ms"))
+def test_a_line_is_joined_across_the_sweeps_of_a_running_service(team, topic, log):
+    team.configure(topic.source(every="200ms"))
     *start, end = pieces("slow")
     log.add([*start, *pieces("quick", 99)])
     with team.serving() as served:
@@ -99,21 +99,28 @@ def test_a_line_with_a_damaged_piece_is_not_graded_without_it(team, log):
 
 
 @pytest.mark.parametrize("fate", ["expired", "compacted", "remade"])
-def test_a_line_whose_start_is_gone_is_counted_as_lost(team, scripted, log, fate):
-    log.add(pieces("cut")[:-1] + pieces("whole", 99))
+def test_a_line_whose_start_is_gone_is_counted_as_lost(team, log, fate):
+    *start, _ = pieces("cut")
+    if fate == "compacted":
+        log.make_again([], configs=COMPACTED)
+    log.add(start, b"cut")
+    log.add(pieces("whole", 99), b"whole")
     team.run("sweep")
     if fate == "expired":
-        log.first = 1
+        log.expire(1)
     elif fate == "compacted":
-        del log.batches[0]
+        log.add([None], b"cut")
+        log.compact_until(
+            lambda found: not any(b.base_offset == 0 and b.records_count for b in found)
+        )
     else:
-        scripted.create(Log())
+        log.make_again([])
     team.run("sweep")
     assert team.json("sweep")["sources"]["chats"]["lost_records"] == 1
     assert "records_lost" in problems(team)
 
 
-def test_a_mapping_into_the_envelope_still_gets_it(team, scripted, log):
-    team.configure(scripted.source(fields={"record": "log", "labels.stream": "stream"}))
+def test_a_mapping_into_the_envelope_still_gets_it(team, topic, log):
+    team.configure(topic.source(fields={"record": "log", "labels.stream": "stream"}))
     log.add(pieces("a", 99))
     assert [x["labels"] for x in previewed(team, "chats")] == [{"stream": "stdout"}]

@@ -52,6 +52,10 @@ def glue(payload, compression=0):
     return bytes([3, compression]) + VERSION.bytes + payload
 
 
+def by_id(id, topic="t"):
+    return f"/schemas/ids/{id}?subject={topic}-value"
+
+
 def registered(schema, **more):
     return {"schema": json.dumps(schema), **more}
 
@@ -76,28 +80,28 @@ def read(reader, http):
     return reader(schema_registry={"url": http.url})
 
 
-def test_framed_json_needs_no_registry_and_a_tombstone_is_no_rejection(team, scripted):
+def test_framed_json_needs_no_registry_and_a_tombstone_is_no_rejection(team, topic):
     framed = [confluent(7, JSON), glue(JSON), glue(zlib.compress(JSON), 5)]
-    scripted.logs[0].add([*framed, *[None] * 30])
-    team.configure(scripted.source())
+    topic.add([*framed, *[None] * 30], b"key")
+    team.configure(topic.source())
     assert outcomes(team.json("sweep")) == {"used": 3, "filtered": 30}
     assert problems(team) == {}
 
 
-def test_a_registry_that_is_down_stops_the_source_and_loses_nothing(team, scripted, http):
+def test_a_registry_that_is_down_stops_the_source_and_loses_nothing(team, topic, http):
     rude = avro(CHAT, HELLO | {"reply": "rude"})
-    scripted.logs[0].add([chat(1), *[confluent(id, rude) for id in (1, 1, 2, 2)], chat(2)])
+    topic.add([chat(1), *[confluent(id, rude) for id in (1, 1, 2, 2)], chat(2)])
     login = {"username": "key", "password": "hunter2hunter2"}
-    team.configure(scripted.source(schema_registry={"url": http.url, **login}))
+    team.configure(topic.source(schema_registry={"url": http.url, **login}))
     usual, http.otherwise = http.otherwise, (503, {})
     assert f"the schema registry at {http.url} gave no schema" in failure(team)
     assert "source_failing" in problems(team)
 
     http.otherwise, http.requests = usual, []
-    http.bodies["/schemas/ids/1"] = registered(CHAT)
+    http.bodies[by_id(1, topic.name)] = registered(CHAT)
     swept = team.json("sweep")
     assert (outcomes(swept), counts(swept)) == ({"used": 4, "rejected": 2}, (2, 2, 0, 0))
-    assert [request.path for request in http.requests] == ["/schemas/ids/1", "/schemas/ids/2"]
+    assert [request.path for request in http.requests] == [by_id(n, topic.name) for n in (1, 2)]
     assert http.requests[0].authorization == "Basic a2V5Omh1bnRlcjJodW50ZXIy"
     cause = f"its schema 2 is not in the schema registry at {http.url}"
     assert team.sql("SELECT DISTINCT cause FROM rejections") == [(cause,)]
@@ -116,12 +120,12 @@ def test_avro_s_own_types_become_plain_values(read, http):
         "inner": (["null", CHAT], HELLO, HELLO),
     }
     kinds, written, plain = ({name: case[n] for name, case in cases.items()} for n in range(3))
-    http.bodies["/schemas/ids/1"] = registered(schema := record("All", **kinds))
+    http.bodies[by_id(1)] = registered(schema := record("All", **kinds))
     assert read(confluent(1, avro(schema, written))).data == plain
 
 
 def test_an_impossible_value_of_a_logical_type_does_not_cost_the_record(read, http):
-    http.bodies["/schemas/ids/1"] = registered(record("A", at=logical("long", "timestamp-millis")))
+    http.bodies[by_id(1)] = registered(record("A", at=logical("long", "timestamp-millis")))
     assert read(confluent(1, avro("long", 10**18))).data == {"at": 10**18}
 
 
@@ -131,7 +135,7 @@ def test_schemas_that_refer_to_others(read, http):
 
     turn = record("Turn", chat="Chat")
     http.bodies = {
-        "/schemas/ids/1": registered(["Chat", "Turn"], references=to("Turn", "Chat")),
+        by_id(1): registered(["Chat", "Turn"], references=to("Turn", "Chat")),
         "/subjects/our%2FTurn/versions/1?deleted=true": registered(turn, references=to("Chat")),
         "/subjects/our%2FChat/versions/1?deleted=true": registered(CHAT),
     }
@@ -147,9 +151,9 @@ def test_a_schema_named_in_a_header(read, http):
 
 
 def test_json_is_told_from_avro_that_holds_json(read, http):
-    http.bodies["/schemas/ids/1"] = registered(schema := record("A", body="string"))
-    http.bodies["/schemas/ids/2"] = registered({}, schemaType="JSON")
-    http.bodies["/schemas/ids/3"] = registered("string")
+    http.bodies[by_id(1)] = registered(schema := record("A", body="string"))
+    http.bodies[by_id(2)] = registered({}, schemaType="JSON")
+    http.bodies[by_id(3)] = registered("string")
     value = {"body": '{"prompt": "Hi"}'}
     assert avro(schema, value).startswith(b" {")
     assert read(confluent(1, avro(schema, value))).data == value
@@ -172,9 +176,9 @@ def test_json_is_told_from_avro_that_holds_json(read, http):
 )
 def test_a_value_that_cannot_be_read_has_its_cause(read, http, value, cause):
     http.bodies = {
-        "/schemas/ids/1": registered(CHAT),
-        "/schemas/ids/2": {"schema": "message Chat {}", "schemaType": "PROTOBUF"},
-        "/schemas/ids/3": registered(record("A", b="Unknown")),
+        by_id(1): registered(CHAT),
+        by_id(2): {"schema": "message Chat {}", "schemaType": "PROTOBUF"},
+        by_id(3): registered(record("A", b="Unknown")),
     }
     assert cause in read(value).problem
 
@@ -213,7 +217,7 @@ def test_a_registry_that_cannot_be_reached_holds_up_only_avro(reader):
 def test_a_registry_with_a_token_and_certificates_on_both_sides(reader, team, tls):
     tls.verify_mode = ssl.CERT_REQUIRED
     (server := ScriptedHttp()).use_tls(tls)
-    server.bodies["/schemas/ids/1"] = registered(CHAT)
+    server.bodies[by_id(1)] = registered(CHAT)
     authority, key = str(team.folder / "ca.pem"), str(team.folder / "key.pem")
     files = {"ssl_cafile": authority, "ssl_certfile": authority, "ssl_keyfile": key}
     with in_background(server):
@@ -241,3 +245,11 @@ def test_a_team_s_own_format_gets_the_value_whole_unless_schemas_are_configured(
     value, own = confluent(1, JSON), {"format": "formats.py:read"}
     assert reader(**own)(value).data == value
     assert reader(**own, schema_registry={"url": http.url})(value).data == JSON
+
+
+def test_confluent_cloud_is_told_the_cluster_and_the_pool_of_a_token(reader, http):
+    keys = {"token": "abc", "logical_cluster": "lsrc-1", "identity_pool": "pool-2"}
+    http.bodies[by_id(1)] = registered(CHAT)
+    reader(schema_registry={"url": http.url, **keys})(confluent(1, avro(CHAT, HELLO)))
+    assert http.headers["target-sr-cluster"] == "lsrc-1"
+    assert http.headers["Confluent-Identity-Pool-Id"] == "pool-2"

@@ -149,8 +149,7 @@ class Client:
     def poll(self, wait_ms: int = _POLL_MS) -> dict[int, list[Any]]:
         try:
             polled = self._consumer.poll(wait_ms, max_records=BATCH_RECORDS)
-        except (errors.InvalidRequestError, errors.NoOffsetForPartitionError):
-            # A refused rebalance is retried, and new partitions have no offset until we seek.
+        except errors.NoOffsetForPartitionError:  # new partitions have none until we seek
             return {}
         return {partition.partition: messages for partition, messages in polled.items()}
 
@@ -276,7 +275,7 @@ class Client:
         while (left := deadline - time.monotonic()) > 0:
             if not self._assignments.settled.is_set():
                 group.request_rejoin()
-            with suppress(errors.InvalidRequestError, errors.OffsetOutOfRangeError):
+            with suppress(errors.OffsetOutOfRangeError):
                 group.ensure_active_group(timeout_ms=left * 1000)
                 self.poll(wait_ms=0)
             if self._assignments.settled.is_set():

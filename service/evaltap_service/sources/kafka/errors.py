@@ -30,10 +30,22 @@ class LastComplaint(logging.Handler):
         for each in record.args or ():
             if not isinstance(each, Exception):
                 continue
-            # What follows from giving up says less than the failure that led to it.
-            vague = isinstance(each, errors.KafkaTimeoutError | errors.Cancelled)
-            if (each.args or isinstance(each, errors.BrokerResponseError)) and not vague:
+            is_news = each.args or isinstance(each, errors.BrokerResponseError)
+            if is_news and _weight(each) >= max(1, _weight(self.error)):
                 self.error = each
+
+
+def _weight(error: Exception | None) -> int:
+    """A broker hangs up after it refuses a login, and what follows from giving up says even less."""
+    if error is None or isinstance(
+        error, errors.KafkaTimeoutError | errors.RequestTimedOutError | errors.Cancelled
+    ):
+        return 0
+    return 1 if _is_a_hang_up(error) else 2
+
+
+def _is_a_hang_up(error: Exception) -> bool:
+    return any(words in str(error) for words in ("disconnected", "reset by peer"))
 
 
 def explain(
@@ -74,8 +86,9 @@ def explain(
         return quoted(cause)
     if not isinstance(cause, errors.KafkaError | OSError):  # from Kerberos, or a token's provider
         return f"logging in failed: {quoted(cause)}"
-    hung_up = any(words in str(cause) for words in ("disconnected", "reset by peer"))
-    hint = "; a broker also hangs up on the wrong `security_protocol`" if hung_up else ""
+    hint = (
+        "; a broker also hangs up on the wrong `security_protocol`" if _is_a_hang_up(cause) else ""
+    )
     return f"no answer ({quoted(cause)}){hint}"
 
 

@@ -15,7 +15,8 @@ _NOT_REGISTERED = (40401, 40402, 40403)
 
 
 class Registry:
-    def __init__(self, config: SchemaRegistry, root: Path) -> None:
+    def __init__(self, config: SchemaRegistry, root: Path, topic: str) -> None:
+        self._subject = f"{topic}-value"
         self._config, self._root = config, root
         self._name = f"the schema registry at {config.url}"
         self._schemas: dict[int | UUID, AvroSchema | None] = {}
@@ -38,7 +39,9 @@ class Registry:
         self._refusals.clear()
 
     def _fetch(self, id: int | UUID) -> AvroSchema | None:
-        path = f"schemas/{'guids' if isinstance(id, UUID) else 'ids'}/{id}"
+        # An id is unique only within a context, which the registry finds from the subject.
+        by_id = f"schemas/ids/{id}?subject={quote(self._subject, safe='')}"
+        path = f"schemas/guids/{id}" if isinstance(id, UUID) else by_id
         found = self._get(path, f"its schema {id}")
         kind = found.get("schemaType") or "AVRO"
         if kind == "JSON":
@@ -63,6 +66,11 @@ class Registry:
 
     def _get(self, path: str, what: str) -> dict[str, Any]:
         config = self._config
+        headers = {
+            "authorization": config.token and f"Bearer {config.token.strip()}",
+            "target-sr-cluster": config.logical_cluster,
+            "confluent-identity-pool-id": config.identity_pool,
+        }
         status, body = ask(
             self._name,
             config,
@@ -70,7 +78,7 @@ class Registry:
             "GET",
             f"{config.url.rstrip('/')}/{path}",
             auth=(config.username, config.password) if config.username else None,
-            headers={"authorization": f"Bearer {config.token.strip()}"} if config.token else {},
+            headers={name: value for name, value in headers.items() if value},
         )
         if status == 200 and isinstance(body.get("schema"), str):
             return body

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from evaltap_service.base import clock
 from evaltap_service.base.config.sources import KafkaSource
+from evaltap_service.base.config.times import longest_gap
 from evaltap_service.sources.base import Bookmarks, FindFunction, Positions
 from evaltap_service.sources.kafka.client import DELIVERY_SECONDS, Client, Extent
 from evaltap_service.sources.kafka.options import consumer_options
@@ -21,6 +22,9 @@ from evaltap_service.sources.kafka.values import Values
 from evaltap_service.sources.records import Batch, Range, RawRecord, SourceProblem
 
 _ENDS_KEPT = 1000
+_LONGEST_IDLE_SECONDS = 30
+"""A member hears of a rebalance only while it reads, and holds the others up until then. So with
+longer between sweeps it leaves the group, and whoever sweeps next takes its partitions."""
 
 
 class Topic:
@@ -64,6 +68,8 @@ class Topic:
             return None
         offsets = self._offsets(bookmarks)
         self._client.commit({n: offsets[n] for n in self._client.assigned() if n in offsets})
+        if longest_gap(self._config.every) > _LONGEST_IDLE_SECONDS:
+            self._client.close()
         while self._ends and not _unread(self._ends[0][1], offsets):
             self._read_through = self._ends.popleft()[0]
         return self._read_through if self._ends else None
@@ -175,7 +181,7 @@ class Topic:
                 opening.lost += _newly_lost(before[number], progress)
                 opening.lost += max(0, first - progress.offset)
             else:
-                progress = Progress(self._start(number, within), remade=progress.remade)
+                progress = Progress(self._start(number, within, extent), remade=progress.remade)
             at[number] = replace(
                 progress,
                 offset=max(progress.offset, first),
@@ -219,9 +225,11 @@ class Topic:
                 self._compared.add(number)
         return known | checked
 
-    def _start(self, number: int, within: Range) -> int:
-        # Not every broker can seek by time; from the start is slower but loses nothing.
-        return (within.since and self._client.offset_at(number, within.since.timestamp())) or 0
+    def _start(self, number: int, within: Range, extent: Extent) -> int:
+        if not within.since:
+            return 0
+        offset = self._client.offset_at(number, within.since.timestamp())
+        return extent.end[number] if offset is None else offset
 
     def _offsets(self, bookmarks: Bookmarks) -> dict[int, int]:
         return {n: each.offset for n, each in stored(self._topic, bookmarks.positions()).items()}

@@ -27,7 +27,9 @@ Data = bytes | dict[str, Any]
 
 class Values:
     def __init__(self, config: KafkaSource, root: Path) -> None:
-        self._registry = Registry(config.schema_registry, root) if config.schema_registry else None
+        self._registry = config.schema_registry and Registry(
+            config.schema_registry, root, config.topic
+        )
         self._glue_files = {version: root / name for version, name in config.glue_schemas.items()}
         self._glue_schemas: dict[UUID, AvroSchema] = {}
         # A team's own function may decode what we cannot, and then needs the schema's id.

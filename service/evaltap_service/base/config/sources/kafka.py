@@ -49,6 +49,10 @@ class SchemaRegistry(HttpService):
     """The user's password, or the API secret."""
     token: str | None = Field(default=None, repr=False)
     """A bearer token, in place of a user and password."""
+    logical_cluster: str | None = None
+    """With a token on Confluent Cloud: the registry's id, such as `lsrc-123`."""
+    identity_pool: str | None = None
+    """With a token on Confluent Cloud: the identity pool's id."""
 
     @model_validator(mode="after")
     def _one_login(self) -> Self:
