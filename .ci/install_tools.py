@@ -172,6 +172,18 @@ class Environment:
 
 
 @dataclass
+class LowestVersions:
+    """The oldest of each direct dependency that the project allows."""
+
+    pins: Path
+
+    def fetch(self, folder):
+        run(*UV, "venv", "-q", "--python", sys.executable, folder)
+        choice = ["--resolution", "lowest-direct", "--python", folder / "bin/python"]
+        run(*UV, "pip", "install", "-q", *choice, "-r", self.pins)
+
+
+@dataclass
 class Npm:
     packages: list[str]
 
@@ -341,6 +353,7 @@ CATALOGUE = [
         Tool(pins.stem, [Environment(pins)], variable="EVALTAP_TEST_ENVIRONMENTS")
         for pins in sorted(ROOT.glob("tests/environments/*.txt"))
     ),
+    Tool("lowest", [LowestVersions(ROOT / "pyproject.toml")]),
     # Over a gigabyte, for one test.
     Tool("llama", [Conda(["llama.cpp=*=cpu*"])], ["llama-server"], by_default=False),
     Tool("model", [Model()], variable="EVALTAP_TEST_MODEL", by_default=False),

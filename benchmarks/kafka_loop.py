@@ -7,14 +7,12 @@ from itertools import islice
 from kafka import KafkaConsumer
 
 if __name__ == "__main__":
-    topic, count, options = sys.argv[1], int(sys.argv[2]), json.loads(sys.argv[3])
-    if "api_version" in options:
-        options["api_version"] = tuple(options["api_version"])
+    topic, count, address = sys.argv[1], int(sys.argv[2]), sys.argv[3]
     consumer = KafkaConsumer(
         topic,
         auto_offset_reset="earliest",
         enable_auto_commit=False,
-        **options,
+        bootstrap_servers=address,
     )
     for message in islice(consumer, count):
         json.loads(message.value)

@@ -10,27 +10,23 @@ from pathlib import Path
 
 from benchmarks.measuring import peak_megabytes, side_by_side
 from benchmarks.workload import workload
-from servers.kafka_broker import Broker
+from servers.kafka_broker import kafka_cluster
 
 RECORDS, ROUNDS = 50_000, 5
-PARTITIONS = 160
-"""The mock broker keeps only 5 MiB of each."""
-
+PARTITIONS = 12
 
 if __name__ == "__main__":
-    broker = Broker()
-    topic = broker.topic(PARTITIONS)
-    with workload(RECORDS) as work:
+    with kafka_cluster() as broker, workload(RECORDS) as work:
+        topic = broker.topic(PARTITIONS)
         with work.log.open("rb") as log:
             broker.send(topic, log, batch_size=256 * 1024, linger_ms=2000)
         work.configure(broker.source(topic))
-        options = json.dumps({"bootstrap_servers": broker.address, **broker.client})
         loop = (
             sys.executable,
             Path(__file__).with_name("kafka_loop.py"),
             topic,
             str(RECORDS),
-            options,
+            broker.address,
         )
         results = side_by_side(
             ROUNDS,

@@ -17,14 +17,13 @@ import psycopg
 
 from benchmarks.sizing import server_cpu
 from benchmarks.workload import METRICS, Workload, passes, workload
-from servers.kafka_broker import Broker
+from servers.kafka_broker import Broker, kafka_cluster
 from servers.postgresql import PostgreSQL, postgresql_server
 from support.processes import eventually
 from support.team import Served, Team, chat
 
 RECORDS = 40_000
-RECORDS_A_PARTITION = 250
-"""The mock broker keeps only 5 MiB of each."""
+PARTITIONS = 12
 
 
 def evaltap_cpu(replicas: list[Served]) -> float:
@@ -47,7 +46,6 @@ def warm_up(
     replicas: list[Served],
     broker: Broker,
     topic: str,
-    partitions: int,
     database: psycopg.Connection[Any],
 ) -> None:
     """Send a record to each partition, until every replica gets a share of them."""
@@ -55,9 +53,9 @@ def warm_up(
     def sweeps() -> list[int]:
         return [replica.process.output().count("new exchange") for replica in replicas]
 
-    for sent in range(partitions, 60 * partitions, partitions):
+    for sent in range(PARTITIONS, 60 * PARTITIONS, PARTITIONS):
         before = sweeps()
-        broker.send(topic, [chat(uuid.uuid4()) for _ in range(partitions)])
+        broker.send(topic, [chat(uuid.uuid4()) for _ in range(PARTITIONS)])
         wait_until_stored(database, sent)
         time.sleep(1)
         if all(old < new for old, new in zip(before, sweeps(), strict=True)):
@@ -73,9 +71,10 @@ def totals(replica: Served) -> dict[str, int]:
     return passed | {"records": records, "exchanges": status["exchanges"], "verdicts": verdicts}
 
 
-def measure(count: int, work: Workload, postgres: PostgreSQL, passed: dict[str, int]) -> None:
-    broker, records = Broker(), work.records
-    topic = broker.topic(partitions := 4 * (records // RECORDS_A_PARTITION // 4 + 1))
+def measure(
+    count: int, work: Workload, broker: Broker, postgres: PostgreSQL, passed: dict[str, int]
+) -> None:
+    records, topic = work.records, broker.topic(PARTITIONS)
     team = Team(work.folder / f"{count}-replicas")
     team.processes, team.postgresql = True, postgres.new_database()
     team.write("metrics.py", METRICS)
@@ -83,7 +82,7 @@ def measure(count: int, work: Workload, postgres: PostgreSQL, passed: dict[str, 
     with ExitStack() as stack:
         replicas = [stack.enter_context(team.serving()) for _ in range(count)]
         database = stack.enter_context(psycopg.connect(team.postgresql, autocommit=True))
-        warm_up(replicas, broker, topic, partitions, database)
+        warm_up(replicas, broker, topic, database)
         before = totals(replicas[0])
         with database.transaction(), work.log.open("rb") as log:
             database.execute("LOCK TABLE exchanges")  # holds the replicas while the topic fills
@@ -109,8 +108,12 @@ def measure(count: int, work: Workload, postgres: PostgreSQL, passed: dict[str, 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("records", nargs="?", type=int, default=RECORDS)
-    with workload(parser.parse_args().records) as traffic, postgresql_server() as server:
+    with (
+        workload(parser.parse_args().records) as traffic,
+        postgresql_server() as server,
+        kafka_cluster() as kafka,
+    ):
         by_a_bare_loop = passes(traffic.timed(traffic.bare_loop()))
         print("Replicas, each with one worker:")
         for number in (1, 2, 4):
-            measure(number, traffic, server, by_a_bare_loop)
+            measure(number, traffic, kafka, server, by_a_bare_loop)

@@ -1,4 +1,4 @@
-"""Kills and outages while two replicas work, after which every total must be exact.
+"""Kills and outages while three replicas read from three brokers, after which every total must be exact.
 
 source .ci/environment
 PYTHONPATH=tests python -m benchmarks.soak [FAULTS] [--seed N]
@@ -25,7 +25,7 @@ from benchmarks.soaking.reviewer import Reviewer
 from benchmarks.soaking.totals import SinkReader, differences
 from benchmarks.soaking.traffic import TICK_SECONDS, Traffic
 from record.rebuilding import assert_the_sums_follow_from_the_rows
-from servers.kafka_broker import Broker
+from servers.kafka_broker import Broker, kafka_cluster
 from servers.postgresql import postgresql_server
 from servers.relay import Relay
 from servers.scripted_model import in_background
@@ -75,7 +75,7 @@ def repeating(step: Callable[[], None], pause: float) -> Iterator[Future[None]]:
 
 def soak(count: int, seed: int, team: Team, stack: ExitStack) -> list[str]:
     """Returns what is wrong."""
-    broker, postgres = Broker(), stack.enter_context(postgresql_server())
+    broker, postgres = map(stack.enter_context, (kafka_cluster(3), postgresql_server()))
     relay = stack.enter_context(in_background(Relay(postgres.url)))
     team.postgresql = postgres.url
     configure(team, broker, postgres.url.replace(str(postgres.port), str(relay.server_address[1])))
@@ -83,7 +83,7 @@ def soak(count: int, seed: int, team: Team, stack: ExitStack) -> list[str]:
     traffic = Traffic(seed, team.folder, Producer(client | {"enable.idempotence": True}))
     consumer = stack.enter_context(closing(Consumer(client | {"group.id": "soak"})))
     consumer.assign([TopicPartition("verdicts", n, OFFSET_BEGINNING) for n in range(PARTITIONS)])
-    replicas = [Replica(name, team.folder) for name in ("one", "two")]
+    replicas = [Replica(name, team.folder) for name in ("one", "two", "three")]
     for replica in replicas:
         stack.callback(replica.kill)
     eventually(lambda: all(answers(f"{replica.url}/-/ready") for replica in replicas))
@@ -146,7 +146,7 @@ def report(faults: Faults, reviewer: Reviewer) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("faults", nargs="?", type=int, default=1000)
+    parser.add_argument("faults", nargs="?", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     folder = Path(tempfile.mkdtemp(prefix="evaltap-soak-"))

@@ -43,6 +43,11 @@ RIGHT = {
 }
 
 
+def right_for(bug):
+    """Where the refund is in the history already, to claim it is true, and so is a fix."""
+    return RIGHT | ({"only_claims": "accepted"} if bug == "refunds_again" else {})
+
+
 def user_says(reply, number):
     if "order's number" in reply:
         return f"It is {number}."
@@ -126,5 +131,7 @@ if __name__ == "__main__":
         for each in BUGS:
             with tempfile.TemporaryDirectory() as scratch:
                 found = try_fixes(Team(Path(scratch)), scripted, each)
-            wrong = {name: result for name, result in found.items() if result != RIGHT[name]}
+            wrong = {
+                name: result for name, result in found.items() if result != right_for(each)[name]
+            }
             print(f"{each:16} {wrong or 'all six are right'}")

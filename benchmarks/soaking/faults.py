@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import psycopg
@@ -41,7 +42,7 @@ SHARES = {
     "worker killed": 25,
     "database cut off": 28,
     "database crashed": 2,
-    "broker down": 20,
+    "broker killed": 10,
 }
 _WRITERS = "SELECT application_name FROM pg_stat_activity WHERE backend_xid IS NOT NULL"
 _STALL_SECONDS = 60
@@ -73,12 +74,13 @@ class Faults:
             replica.kill()
             replica.start()
         else:
-            servers = {
-                "database cut off": self.relay,
-                "database crashed": self.postgres,
-                "broker down": self.broker,
+            outages = {
+                "database cut off": self.relay.down,
+                "database crashed": self.postgres.down,
+                # Each of them leads some partitions.
+                "broker killed": partial(self.broker.down, self.draw.choice(self.broker.nodes)),
             }
-            with servers[kind].down():
+            with outages[kind]():
                 time.sleep(length)
         self.made[kind, moment] += 1
 

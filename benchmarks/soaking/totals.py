@@ -17,7 +17,7 @@ Comparison = tuple[str, Any, Any]
 
 
 class SinkReader:
-    """Reads as the soak goes on, since the mock broker keeps little."""
+    """Reads as the soak goes on."""
 
     def __init__(self, consumer: Consumer) -> None:
         self.messages = 0

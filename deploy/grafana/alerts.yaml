@@ -30,7 +30,7 @@ groups:
       model:
         refId: B
         type: math
-        expression: is_number($A) || is_nan($A) || is_inf($A)
+        expression: $A * 0 + 1
     noDataState: OK
     execErrState: Error
     for: 0s
@@ -64,7 +64,7 @@ groups:
       model:
         refId: B
         type: math
-        expression: is_number($A) || is_nan($A) || is_inf($A)
+        expression: $A * 0 + 1
     noDataState: OK
     execErrState: Error
     for: 0s
@@ -100,7 +100,7 @@ groups:
       model:
         refId: B
         type: math
-        expression: is_number($A) || is_nan($A) || is_inf($A)
+        expression: $A * 0 + 1
     noDataState: OK
     execErrState: Error
     for: 15m
@@ -137,7 +137,7 @@ groups:
       model:
         refId: B
         type: math
-        expression: is_number($A) || is_nan($A) || is_inf($A)
+        expression: $A * 0 + 1
     noDataState: OK
     execErrState: Error
     for: 0s
@@ -177,7 +177,7 @@ groups:
       model:
         refId: B
         type: math
-        expression: is_number($A) || is_nan($A) || is_inf($A)
+        expression: $A * 0 + 1
     noDataState: OK
     execErrState: Error
     for: 15m
@@ -212,7 +212,7 @@ groups:
       model:
         refId: B
         type: math
-        expression: is_number($A) || is_nan($A) || is_inf($A)
+        expression: $A * 0 + 1
     noDataState: OK
     execErrState: Error
     for: 3d
@@ -248,7 +248,7 @@ groups:
       model:
         refId: B
         type: math
-        expression: is_number($A) || is_nan($A) || is_inf($A)
+        expression: $A * 0 + 1
     noDataState: OK
     execErrState: Error
     for: 10m
@@ -284,7 +284,7 @@ groups:
       model:
         refId: B
         type: math
-        expression: is_number($A) || is_nan($A) || is_inf($A)
+        expression: $A * 0 + 1
     noDataState: OK
     execErrState: Error
     for: 1h
@@ -320,7 +320,7 @@ groups:
       model:
         refId: B
         type: math
-        expression: is_number($A) || is_nan($A) || is_inf($A)
+        expression: $A * 0 + 1
     noDataState: OK
     execErrState: Error
     for: 15m
@@ -356,7 +356,7 @@ groups:
       model:
         refId: B
         type: math
-        expression: is_number($A) || is_nan($A) || is_inf($A)
+        expression: $A * 0 + 1
     noDataState: OK
     execErrState: Error
     for: 0s
@@ -392,7 +392,7 @@ groups:
       model:
         refId: B
         type: math
-        expression: is_number($A) || is_nan($A) || is_inf($A)
+        expression: $A * 0 + 1
     noDataState: OK
     execErrState: Error
     for: 15m
@@ -426,7 +426,7 @@ groups:
       model:
         refId: B
         type: math
-        expression: is_number($A) || is_nan($A) || is_inf($A)
+        expression: $A * 0 + 1
     noDataState: OK
     execErrState: Error
     for: 5m
@@ -460,7 +460,7 @@ groups:
       model:
         refId: B
         type: math
-        expression: is_number($A) || is_nan($A) || is_inf($A)
+        expression: $A * 0 + 1
     noDataState: OK
     execErrState: Error
     for: 15m
@@ -497,7 +497,7 @@ groups:
       model:
         refId: B
         type: math
-        expression: is_number($A) || is_nan($A) || is_inf($A)
+        expression: $A * 0 + 1
     noDataState: OK
     execErrState: Error
     for: 1h
@@ -531,7 +531,7 @@ groups:
       model:
         refId: B
         type: math
-        expression: is_number($A) || is_nan($A) || is_inf($A)
+        expression: $A * 0 + 1
     noDataState: OK
     execErrState: Error
     for: 0s
@@ -565,7 +565,7 @@ groups:
       model:
         refId: B
         type: math
-        expression: is_number($A) || is_nan($A) || is_inf($A)
+        expression: $A * 0 + 1
     noDataState: OK
     execErrState: Error
     for: 15m
@@ -599,7 +599,7 @@ groups:
       model:
         refId: B
         type: math
-        expression: is_number($A) || is_nan($A) || is_inf($A)
+        expression: $A * 0 + 1
     noDataState: OK
     execErrState: Error
     for: 5m
@@ -634,7 +634,7 @@ groups:
       model:
         refId: B
         type: math
-        expression: is_number($A) || is_nan($A) || is_inf($A)
+        expression: $A * 0 + 1
     noDataState: OK
     execErrState: Error
     for: 5m

@@ -39,10 +39,11 @@ def grafana_rules() -> dict[str, Any]:
 
 def _grafana_rule(alert: Alert) -> dict[str, Any]:
     query: dict[str, Any] = {"expr": _expression(alert), "instant": True, "range": False}
-    # Grafana fires on a value other than 0, and Prometheus on any series at all.
+    # Grafana fires on a value other than 0, and Prometheus on any series at all. A second
+    # `$A` would join the series by their labels, which fails where one's are a subset of another's.
     any_series: dict[str, Any] = {
         "type": "math",
-        "expression": "is_number($A) || is_nan($A) || is_inf($A)",
+        "expression": "$A * 0 + 1",
     }
     steps = {"A": ("${PROMETHEUS_DATASOURCE_UID}", query), "B": ("__expr__", any_series)}
     return {

@@ -1,4 +1,5 @@
 # Argo Rollouts 1.8 or later. See docs/canary.md.
+# The controller asks from its own namespace, so the host names evaltap's: here, `evaltap`.
 apiVersion: argoproj.io/v1alpha1
 kind: AnalysisTemplate
 metadata:
@@ -15,9 +16,11 @@ spec:
     - name: roll-back
       interval: 5m
       failureCondition: result == "worse"
+      # An error is retried every 10 s, and says nothing of the agent. This is a day of them.
+      consecutiveErrorLimit: 8640
       provider:
         web:
-          url: "http://evaltap:9470/api/canary?label=agent_version&baseline={{args.baseline}}&candidate={{args.candidate}}"
+          url: "http://evaltap.evaltap.svc:9470/api/canary?label=agent_version&baseline={{args.baseline}}&candidate={{args.candidate}}"
           timeoutSeconds: 60
           headers:
             - {key: Authorization, value: "Bearer {{args.token}}"}
@@ -42,9 +45,10 @@ spec:
       successCondition: result == "no_worse"
       consecutiveSuccessLimit: 1
       failureLimit: -1
+      consecutiveErrorLimit: 8640
       provider:
         web:
-          url: "http://evaltap:9470/api/canary?label=agent_version&baseline={{args.baseline}}&candidate={{args.candidate}}"
+          url: "http://evaltap.evaltap.svc:9470/api/canary?label=agent_version&baseline={{args.baseline}}&candidate={{args.candidate}}"
           timeoutSeconds: 60
           headers:
             - {key: Authorization, value: "Bearer {{args.token}}"}

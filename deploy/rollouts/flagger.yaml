@@ -1,5 +1,6 @@
 # Flagger, with its load tester, which needs EVALTAP_TOKEN in its environment. See docs/canary.md.
 # Whatever deploys the agent fills in the two versions.
+# Each host names its namespace: here `test` for the load tester, and `evaltap`.
 apiVersion: flagger.app/v1beta1
 kind: Canary
 metadata:
@@ -16,20 +17,20 @@ spec:
       # Flagger rolls back when this succeeds.
       - name: roll-back-if-worse
         type: rollback
-        url: http://flagger-loadtester/
+        url: http://flagger-loadtester.test.svc/
         timeout: 60s
         metadata:
           type: bash
           cmd: >-
             curl -fsS -H "Authorization: Bearer $EVALTAP_TOKEN"
-            "http://evaltap:9470/api/canary?label=agent_version&baseline=1.4&candidate=1.5&require=worse"
+            "http://evaltap.evaltap.svc:9470/api/canary?label=agent_version&baseline=1.4&candidate=1.5&require=worse"
       # It does not promote until this succeeds.
       - name: hold-until-no-worse
         type: confirm-promotion
-        url: http://flagger-loadtester/
+        url: http://flagger-loadtester.test.svc/
         timeout: 60s
         metadata:
           type: bash
           cmd: >-
             curl -fsS -H "Authorization: Bearer $EVALTAP_TOKEN"
-            "http://evaltap:9470/api/canary?label=agent_version&baseline=1.4&candidate=1.5&require=no_worse"
+            "http://evaltap.evaltap.svc:9470/api/canary?label=agent_version&baseline=1.4&candidate=1.5&require=no_worse"

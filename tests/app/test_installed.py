@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support.processes import free_port, program, running
+from support.processes import free_port, program, python_with, running
 from support.team import Served
 
 pytestmark = pytest.mark.slow
@@ -24,9 +24,9 @@ def call(*command, **options):
     return result.stdout
 
 
-@pytest.fixture(params=["wheel", "git URL"])
+@pytest.fixture(params=["wheel on the lowest versions", "git URL"])
 def installed(request, tmp_path):
-    """A new environment. It borrows this one's dependencies, so that nothing is downloaded."""
+    """A new environment. It borrows another's dependencies, so that nothing is downloaded."""
     checkout, environment = tmp_path / "checkout", tmp_path / "environment"
     for folder in ("metrics", "service"):
         shutil.copytree(ROOT / folder, checkout / folder)
@@ -35,7 +35,9 @@ def installed(request, tmp_path):
     venv.create(environment)
     (packages,) = environment.glob("lib/python*/site-packages")
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    if request.param == "wheel":
+    if request.param != "git URL":
+        (lowest,) = python_with("lowest").parents[1].glob("lib/python*/site-packages")
+        (packages / "a-first.pth").write_text(str(lowest))
         call(
             sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=checkout
         )

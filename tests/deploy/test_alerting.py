@@ -59,7 +59,7 @@ def test_a_judge_outage_raises_the_judge_alert_and_no_quality_alert(team, broker
     team.write("metrics.py", POLITE + strict)
     team.configure(
         broker.source(topic, every="200ms"),
-        judge=model.settings(),
+        judge=model.settings(daily_budget_usd=10**6),
         drift={"every": "500ms", "warm_up": 50},
     )
     broker.send(topic, traffic("1.4", 80, 180, 60))

@@ -83,6 +83,9 @@ FIRING = {
         "an alarm": Story({"drift_alarm": "0x119 1"}, says="tone on web chats has fallen"),
         "through a restart": Story({"drift_alarm": "1+0x115 stale", "info": "1+0x115 stale"}),
     },
+    "EvaltapFurtherDrift": {
+        "a second alarm": Story({"drift_open_alarms": 2}, says="fallen further")
+    },
     "EvaltapBelowFloor": {
         "a bad day": Story(floor((0.7, 0.75), (0.9, 0.92)), says="at most 75%"),
         "a rare metric's bad week": Story(floor((0.6, 0.9), (0.6, 0.7))),
@@ -153,6 +156,7 @@ QUIET = {
         "no alarm": Story({"drift_alarm": 0}),
         "recovered": Story({"drift_alarm": "1+0x119 0"}),
     },
+    "EvaltapFurtherDrift": {"one alarm": Story({"drift_open_alarms": 1})},
     "EvaltapBelowFloor": {
         "the interval reaches the floor": Story(floor((0.7, 0.85), (0.78, 0.81))),
         "a good day after a bad week": Story(floor((0.9, 0.95), (0.6, 0.7))),
@@ -330,6 +334,7 @@ def test_grafana_has_the_same_alerts():
     assert [
         (r["title"], r["data"][0]["model"]["expr"], r["for"], r["labels"]) for r in grafana
     ] == [(r["alert"], r["expr"], r["for"], r["labels"]) for r in RULES.values()]
+    assert all(r["data"][1]["model"]["expression"].count("$A") == 1 for r in grafana)
     # Grafana refuses a longer uid, and takes a $ in text for an environment variable.
     assert all(len(r["uid"]) <= 40 and "$" not in str(r["annotations"]) for r in grafana)
 

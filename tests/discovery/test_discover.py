@@ -390,7 +390,8 @@ def test_comments_group_the_bad_conversations_and_seed_the_rubrics(team, model):
     ]
     (drafting,) = map(transcript, model.requests)
     assert "price" in drafting and "ann@b.example" not in drafting
-    team.run("erase", *(f"c{n}" for n in range(1, 120, 20)), "--yes")
+    for number in range(1, 120, 20):
+        team.run("erase", f"c{number}")
     with team.serving() as served:
         shown = served.get("/api/proposals").text + served.get("/discover").text
     assert "gave up" in shown.lower() and "price" not in shown

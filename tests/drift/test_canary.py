@@ -181,6 +181,10 @@ def test_the_examples_for_argo_rollouts_and_flagger(team, count, failing, rolls_
     ]
     assert used == [template["metadata"]["name"] for template in templates]
     hooks = yaml.safe_load((ROLLOUTS / "flagger.yaml").read_text())["spec"]["analysis"]["webhooks"]
+    assert all(re.match(r"http://[\w-]+\.\w+\.svc/", hook["url"]) for hook in hooks)
+    assert all(
+        10 * t["spec"]["metrics"][0]["consecutiveErrorLimit"] >= 24 * HOUR for t in templates
+    )
     with team.serving() as served:
 
         def holds(template, condition):
@@ -197,12 +201,14 @@ def test_the_examples_for_argo_rollouts_and_flagger(team, count, failing, rolls_
                 )
             )
             headers = {header["key"]: header["value"] for header in web["headers"]}
-            answer = served.get(web["url"].removeprefix("http://evaltap:9470"), headers=headers)
+            answer = served.get(
+                web["url"].removeprefix("http://evaltap.evaltap.svc:9470"), headers=headers
+            )
             result = answer.raise_for_status().json()[web["jsonPath"].strip("{$.}")]
             return metric[condition] == f'result == "{result}"'
 
         def succeeds(hook):
-            command = hook["metadata"]["cmd"].replace("http://evaltap:9470", served.url)
+            command = hook["metadata"]["cmd"].replace("http://evaltap.evaltap.svc:9470", served.url)
             environment = os.environ | {"EVALTAP_TOKEN": TOKEN}
             return (
                 subprocess.run(

@@ -144,3 +144,14 @@ def test_conversations_of_several_turns_raise_an_alarm_within_hours():
     traffic = benchmark.HEALTHY["five turns, and that point"]
     runs = [benchmark.incident(traffic, partial(benchmark.drop, 0.1), 0, n) for n in range(12)]
     assert np.mean([benchmark.day_of(found[0].fired_at) - at for at, found in runs]) < 4.5 / 24
+
+
+def test_once_an_accepted_fall_is_mended_the_next_is_an_alarm_from_the_mended_rate():
+    rate = whole(lambda day: 0.5 if 9 <= day < 11 else 0.4 if day >= 15 else 0.05)
+    _, (_, second) = watched(15.5, rate, an_hour=60, accept_on=10)
+    assert (second.rate_before, second.rate_after) == pytest.approx((0.95, 0.6), abs=0.04)
+
+
+def test_coming_most_of_the_way_back_from_a_large_fall_ends_no_alarm():
+    rate = whole(lambda day: 0.05 if day < 9 else 0.6 if day < 10 else 0.2)
+    assert alarms(12, rate, an_hour=60) == ["firing"]

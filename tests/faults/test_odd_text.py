@@ -62,8 +62,9 @@ def test_a_nul_a_nan_and_half_an_emoji_in_every_place(team):
         (0, 0, 0, 2),
         (0, 2, 0, 0),
     ]
-    for command in ("candidates", "themes", "digest"):
+    for command in ("candidates", "themes"):
         assert "cut \ufffd \ufffd" in team.run(command).stdout
+    assert "it said rude …" in team.run("digest").stdout
     assert "raw \\x00 bytes" in team.run("rejected").stdout
     assert "\0" not in team.run("audit", input="f\nf\n").stdout + team.run("status").stdout
     with team.serving() as served:

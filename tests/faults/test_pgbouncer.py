@@ -36,7 +36,7 @@ def pooled(team, postgres):
 
 def test_a_service_migrates_grades_and_does_its_chores_and_leaves_nothing_behind(pooled, model):
     pooled.write("metrics.py", f"{POLITE}\n{TONE}")
-    pooled.configure(LOGS | {"every": "500ms"}, judge=model.settings(daily_budget_calls=10**6))
+    pooled.configure(LOGS | {"every": "500ms"}, judge=model.settings(daily_budget_usd=10**6))
     pooled.log(chats(20))
     pooled.run("sweep")
     pooled.log(chats(20, start=20))

@@ -68,7 +68,9 @@ def test_a_topic_is_shared_and_one_replica_takes_over_from_another_killed_mid_ba
 @on_postgresql
 @pytest.mark.process
 def test_the_judge_queue_is_shared_and_a_dead_replica_s_calls_are_made_again(judged, model):
-    judged.configure(OFTEN, judge=model.settings(api_base="${JUDGE}", concurrency=4))
+    judged.configure(
+        OFTEN, judge=model.settings(api_base="${JUDGE}", concurrency=4, daily_budget_usd=10**6)
+    )
     with in_background(ScriptedModel()) as silent:
         silent.script = lambda _: eventually(lambda: victim.process.poll()) and Refuse(500)
         model.script = lambda r: eventually(lambda: silent.requests) and against_rudeness(r)
@@ -91,10 +93,11 @@ def test_a_claim_passes_over_the_rows_of_one_that_has_not_committed(team):
     team.configure(judge={"daily_budget_calls": 0})
     team.log(chats(10))
     team.run("sweep")
+    team.sql("UPDATE judge_queue SET admitted = true")
     store = Store(team.postgresql, team.folder)
     with closing(store), store.writing() as first, store.writing() as second:
         second.exec_driver_sql("SET LOCAL lock_timeout = '10s'")
-        claims = [judge_queue.claim(c, [1], 6, admitted_only=False) for c in (first, second)]
+        claims = [judge_queue.claim(c, [1], 6) for c in (first, second)]
     assert [len(jobs) for jobs in claims] == [6, 4] and not {*claims[0]} & {*claims[1]}
 
 

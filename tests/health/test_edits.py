@@ -117,6 +117,10 @@ def test_an_alarm_ends_when_its_metric_is_taken_off_its_source(alarmed):
     with alarmed.serving() as served:
         assert "See why" not in served.get("/").text
         assert "Accept as" not in served.get("/drift").text
+    alarmed.log(chats(10, start=1000))
+    alarmed.run("sweep")
+    alarmed.configure(drift={"warm_up": 50})
+    assert counts(alarmed.json("sweep")) == (346, 52, 0, 0), "put back, it catches up"
 
 
 def test_earlier_versions_stay_on_show_with_their_alarms(team, page):

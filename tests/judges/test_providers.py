@@ -3,8 +3,11 @@
 import pytest
 
 from evaltap import Exchange, judge
-from evaltap.judging.model import JudgeModel
+from evaltap.judging.model import JudgeModel, ModelError
 from evaltap.judging.ollama import is_ollama
+from evaltap.judging.pricing import listed_price
+from evaltap.judging.prompt import Question
+from evaltap.verdict import ModelCall
 from servers.scripted_model import Refuse, Say, ScriptedModel, in_background, score
 from support import planted
 from support.team import chat, counts
@@ -180,3 +183,62 @@ class TestOllama:
         verdict = tone_with(name, model.url, **options)(LONG)
         assert (verdict.outcome, verdict.call.trouble) == ("error", None)
         assert "raise `judge.options.num_ctx`" in verdict.reason
+
+
+def asking(model, name, **more):
+    judge_model = JudgeModel(name, model.url, "a-key-for-tests", **more)
+    return judge_model.ask(Question("Judge it.", "Hi"))
+
+
+@pytest.mark.parametrize(
+    ("name", "more", "limit"),
+    [
+        ("openai/gpt-4o-mini", {}, 1000),
+        ("openai/gpt-5-mini", {}, 10_000),
+        ("openai/gpt-5-mini", {"max_tokens": 3000}, 3000),
+        ("anthropic/claude-sonnet-4-5", {}, 1000),
+        (
+            "anthropic/claude-sonnet-4-5",
+            {"options": {"thinking": {"type": "enabled", "budget_tokens": 2048}}},
+            3048,
+        ),
+    ],
+)
+def test_a_model_that_thinks_has_room_to(model, name, more, limit):
+    asking(model, name, **more)
+    (request,) = model.requests
+    assert (request.get("max_tokens") or request["max_completion_tokens"]) == limit
+
+
+def test_an_azure_deployment_gets_the_limit_under_the_name_that_it_asks_for(model):
+    refusal = Refuse(400, "'max_tokens' is not supported. Use 'max_completion_tokens' instead.")
+    model.script = lambda request: refusal if "max_tokens" in request else score(1)
+    tone = tone_with(
+        "azure/our-judge", model.url, "a-key-for-tests", api_version="2025-04-01-preview"
+    )
+    assert tone(HELLO).passed and model.answered[0]["max_completion_tokens"] == 10_000
+
+
+def test_gemini_3_keeps_its_own_temperature(model):
+    asking(model, "gemini/gemini-3-pro-preview")
+    assert model.requests[0]["generationConfig"].get("temperature", 1) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "more", "trouble", "wait"),
+    [
+        ("openai/gpt-4o-mini", {"code": "insufficient_quota"}, "refused", None),
+        ("gemini/gemini-2.5-flash", {"details": [{"retryDelay": "34s"}]}, "outage", 34),
+    ],
+)
+def test_what_a_429_says_is_heeded(model, name, more, trouble, wait):
+    model.script = lambda _: Refuse(429, "You exceeded your quota", more=more)
+    with pytest.raises(ModelError) as raised:
+        asking(model, name)
+    assert raised.value.call == ModelCall(0, 0, trouble, wait)
+
+
+@pytest.mark.parametrize("route", ["converse", "invoke"])
+def test_a_route_in_a_model_s_name_does_not_hide_its_price(route):
+    name = "amazon.nova-lite-v1:0"
+    assert listed_price(f"bedrock/{route}/{name}") == listed_price(name) is not None

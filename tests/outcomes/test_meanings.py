@@ -33,6 +33,8 @@ def test_a_flag_that_is_mostly_false_is_held_back_until_it_is_said_which_way_is_
     ("keys", "values"),
     [
         ({"bad_above": 0}, ["0", "12.50", "0.00", "3"]),
+        ({"bad_above": 0}, ["$0", '"$1,200.50"', "0", "3 €"]),
+        ({"bad": True}, ["", "yes", "", "yes"]),
         ({"bad": ["refund", "Chargeback"]}, ["kept", "Refund", "none", "chargeback"]),
     ],
 )

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from servers.scripted_model import score
+from servers.scripted_model import score, transcript
 from support.repositories import bare_remote, git
 from support.team import LOGS, TONE, chat
 
@@ -73,7 +73,8 @@ def test_it_reaches_only_the_judge_and_a_signed_in_person(team, model, webhook, 
         sinks=[broker.source(topic, name="out")],
     )
     team.log([marked_conversation()])
-    model.script = lambda _: score(0, "It is curt with " + " and ".join(list(MARKS.values())[:-1]))
+    quoting_all = score(0, "It is curt with " + " and ".join(list(MARKS.values())[:-1]))
+    model.script = lambda r: quoting_all if MARKS["prompt"] in transcript(r) else score(1, "Fine.")
     team.run("sweep")
     team.run("themes")
     team.run("digest", "--send")
@@ -87,7 +88,7 @@ def test_it_reaches_only_the_judge_and_a_signed_in_person(team, model, webhook, 
         "series": series,
         "digest": json.dumps(webhook.heard),
         "embeddings": json.dumps([r for r in model.requests if "input" in r]),
-        "git": git(remote, "log", "--patch", "evaltap/promoted"),
+        "git": git(remote, "log", "--patch", "evaltap/promoted", "--", "golden"),
         "sink": str([each.value for each in broker.messages(topic, 3)]),
     }
     assert all(mark in shown for mark in MARKS.values())

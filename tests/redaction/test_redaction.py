@@ -13,7 +13,8 @@ from evaltap.personal_data import find_personal_data
 from evaltap_service.base.config.loading import load_config
 from evaltap_service.base.config.settings import RedactionSettings
 from evaltap_service.project import Project
-from evaltap_service.redaction.agent_words import OtherConversation, Surroundings
+from evaltap_service.redaction.agent_words import Corpus, OtherConversation, Surroundings
+from evaltap_service.redaction.masked_reasons import masked_reason
 from evaltap_service.redaction.redactor import Redactor
 from evaltap_service.triage.actions import Triage
 from support.processes import provided
@@ -147,6 +148,27 @@ def test_a_customer_with_most_of_the_conversations_is_not_part_of_the_system_pro
 )
 def test_a_value_goes_however_it_is_wrapped(said, gone):
     assert not re.search(gone, redacted(Exchange(prompt=said)).prompt)
+
+
+@pytest.mark.parametrize(
+    ("asked", "answer", "gone"),
+    [
+        ("What is your address?", "14 park road, leeds ls6 2qt", "park|leeds|ls6"),
+        ("What is your number plate?", "ab12 cde", "ab12|cde"),
+        ("What is the security code on your card?", "382", "382"),
+        ("What is your full name and date of birth?", "mark baker, 5 june 1979", "mark|baker|1979"),
+        ("Anything else?", "Please add my husband Will Young to the policy.", "Will|Young"),
+    ],
+)
+def test_the_answer_to_a_personal_question_goes_however_it_is_written(asked, answer, gone):
+    x = Exchange(history=[{"role": "assistant", "content": asked}], prompt=answer)
+    assert not re.search(gone, redacted(x).prompt)
+
+
+@pytest.mark.parametrize("name", ["Will Young", "rose hill", "john smith"])
+def test_a_masked_reason_has_no_name_of_everyday_words(name):
+    x = Exchange(reply="Sorry.", tool_calls=[{"name": "look", "result": {"name": name}}])
+    assert masked_reason(f"no slot for {name}", x, Corpus("")) == "no slot for …"
 
 
 def test_a_name_that_has_lost_its_capitals_is_not_harmless():

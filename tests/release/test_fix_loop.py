@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from benchmarks.fix_loop.__main__ import BUGS, RIGHT, try_fixes
+from benchmarks.fix_loop.__main__ import BUGS, right_for, try_fixes
 from servers.scripted_model import Refuse, Say
 from support.developer import develop, replying
 from support.repositories import commit_all
@@ -32,7 +32,7 @@ def respond(request):
 @pytest.mark.slow
 @pytest.mark.parametrize("bug", BUGS)
 def test_fixes_are_accepted_cheats_refused_and_the_returning_bug_blocked(team, model, bug):
-    assert try_fixes(team, model, bug) == RIGHT
+    assert try_fixes(team, model, bug) == right_for(bug)
 
 
 @pytest.fixture

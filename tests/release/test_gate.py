@@ -34,6 +34,8 @@ def test_the_starter_s_upgraded_agent_is_rejected_with_its_cases_named(team):
     team.folder.mkdir()
     team.run("init", "--github")
     workflow = yaml.safe_load((team.folder / ".github/workflows/evaltap.yml").read_text())
+    actions = [step["uses"] for step in workflow["jobs"]["gate"]["steps"] if "uses" in step]
+    assert all(int(action.rpartition("@v")[2]) >= 6 for action in actions), "these run on Node 24"
     assert "evaltap gate --against" in workflow["jobs"]["gate"]["steps"][-1]["run"]
     for with_baseline in (False, True):
         if with_baseline:

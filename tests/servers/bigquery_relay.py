@@ -59,6 +59,8 @@ class BilledWarehouse(ThreadingHTTPServer):
         """What a row's text weighs. Its time weighs a thousandth of that."""
         self.has_row_policy = False
         self.clock_ahead = 0
+        self.troubles, self.cancelled = [], []
+        """Refusals for the next requests for results; and the ids of jobs that were cancelled."""
 
     def server_close(self):
         super().server_close()
@@ -96,23 +98,30 @@ class BilledWarehouse(ThreadingHTTPServer):
 
     def answer(self, method, path, body):
         route = path.partition("?")[0].split("/")[5:]
+        if route[-1] == "cancel":
+            self.cancelled.append(route[1])
+            return 200, {"job": self._as_billed(self._http.get(path.replace("/cancel", "")).json())}
         if method == "POST":
             return self._query(path, body)
+        if route[0] == "queries" and self.troubles:
+            raise _Refusal(*self.troubles.pop())
         response = self._http.get(path)
         answer = response.json()
         if response.is_success and route[0] == "jobs":
-            job = self.jobs[route[1]]
-            times = dict.fromkeys(("creationTime", "startTime", "endTime"), int(job.time * 1000))
-            answer["statistics"] = times | {"query": {"totalBytesBilled": str(job.billed)}}
+            answer = self._as_billed(answer)
         elif response.is_success and len(route) == 4:
             table = self.tables[f"{PROJECT}.{route[1]}.{route[3]}"]
             answer["schema"]["fields"].pop()
             answer |= table.described | {"creationTime": int(table.created * 1000)}
         return response.status_code, answer
 
+    def _as_billed(self, answer):
+        job = self.jobs[answer["jobReference"]["jobId"]]
+        times = dict.fromkeys(("creationTime", "startTime", "endTime"), int(job.time * 1000))
+        return answer | {"statistics": times | {"query": {"totalBytesBilled": str(job.billed)}}}
+
     def _query(self, path, body):
-        is_dry = "configuration" in body
-        query = body["configuration"]["query"] if is_dry else body
+        is_dry, query = body["configuration"].get("dryRun"), body["configuration"]["query"]
         sql, now = query["query"], self._now()
         given = {p["name"]: p["parameterValue"]["value"] for p in query["queryParameters"]}
         name = re.search(r"(?:FROM|TABLE) `([^`]+)`", sql)[1]
@@ -125,11 +134,12 @@ class BilledWarehouse(ThreadingHTTPServer):
         if billed > cap:
             message = f"Query exceeded limit for bytes billed: {cap}. {billed} or higher required."
             raise _Refusal(400, "bytesBilledLimitExceeded", message)
-        response = self._http.post(path, json=body | {"query": self._rewritten(sql, name)})
+        query["query"] = self._rewritten(sql, name)
+        response = self._http.post(path, json=body)
         answer = response.json()
         assert response.is_success, answer
         self.jobs[answer["jobReference"]["jobId"]] = Job(sql, billed, now)
-        return 200, answer
+        return 200, self._as_billed(answer)
 
     def _appended(self, name, given):
         start, end = _epoch(given["start_time"]), _epoch(given.get("end_time"))

@@ -23,6 +23,8 @@ class Refuse:
     status: int
     message: str = "the server is having trouble"
     headers: dict = field(default_factory=dict)
+    more: dict = field(default_factory=dict)
+    """Beside the error's message."""
 
 
 def score(value, reason="because"):
@@ -90,7 +92,9 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send(200, {"data": data, "model": request["model"]}, {})
         answer = self.server.script(request)
         if isinstance(answer, Refuse):
-            return self._send(answer.status, {"error": {"message": answer.message}}, answer.headers)
+            return self._send(
+                answer.status, {"error": {"message": answer.message} | answer.more}, answer.headers
+            )
         self.server.answered.append(request)
         if body := _in_another_dialect(self.path, answer):
             return self._send(200, body, {})

@@ -7,6 +7,8 @@ import pytest
 
 from evaltap_service.base import clock
 from evaltap_service.base.clock import DAY, HOUR
+from evaltap_service.base.config.sources import BigQuerySource
+from evaltap_service.sources.bigquery.client import Client
 from servers.bigquery_relay import GIB, MIB, at_noon
 from support.team import ago, chat, outcomes
 
@@ -183,3 +185,36 @@ def test_a_wildcard_reads_new_tables_and_pays_for_no_old_one(team, bigquery):
     add_table(0)
     assert outcomes(team.json("sweep")) == {"used": 2}
     assert bigquery.billed == 220 * MIB
+
+
+def test_a_job_whose_results_cannot_be_had_is_cancelled_and_counted_as_billed(team, bigquery):
+    bigquery.insert(table := bigquery.table(), hourly(3), on_time=True)
+    team.configure(bigquery.source(table))
+    bigquery.troubles = [(403, "quotaExceeded", "Quota exceeded")]
+    assert team.json("sweep", code=3)["sources"]["table"]["bytes_billed"] == bigquery.billed > 0
+    assert bigquery.cancelled == [*bigquery.jobs]
+    bigquery.troubles = [(503, "backendError", "Try again")]
+    assert outcomes(team.json("sweep")) == {"used": 3}
+
+
+def test_a_source_of_outcomes_has_its_bill_too(team, bigquery):
+    bigquery.insert(table := bigquery.table(), [chat(1, "down")], on_time=True)
+    team.configure(
+        outcomes=[bigquery.source(table, fields={"exchange_id": "id", "value": "reply"})]
+    )
+    assert team.json("sweep")["retired_sources"] == []
+    billed = bigquery.billed
+    with team.serving() as served:
+        assert 0 < billed <= served.value("source_billed_bytes_total", source="table")
+
+
+def test_text_times_with_nanoseconds_are_cut_to_what_a_timestamp_holds(team, warehouse):
+    row = chat(1, timestamp=ago(minutes=20)[:19] + ".123456789Z")
+    warehouse.insert(table := warehouse.table(dict.fromkeys(row, "STRING")), [row])
+    team.configure(source := warehouse.source(table))
+    assert outcomes(team.json("sweep")) == {"used": 1}
+    instant = Client(BigQuerySource(**source)).queries().columns.instant
+    # The emulator would cast them anyway, so the text is looked at before that.
+    text = re.fullmatch(r"SAFE_CAST\((.*) AS TIMESTAMP\)", instant)[1]
+    (cut,) = warehouse.client.query_and_wait(f"SELECT {text} AS text FROM `{table}` AS t")
+    assert cut.text.endswith(".123456Z")

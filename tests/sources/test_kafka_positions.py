@@ -42,9 +42,13 @@ def test_only_committed_records_are_read_and_no_marker_holds_a_sweep_up(team, to
 
 def test_a_marker_that_compaction_has_emptied_holds_no_sweep_up(team, topic):
     topic.make_again([], configs=COMPACTED)
-    with topic.transaction([chat("aborted")], commit=False, key=b"a"):
-        pass
-    topic.add([chat("kept")], b"b")
+    with topic.broker.producer(transactional_id=topic.name) as crashed:
+        crashed.init_transactions()
+        crashed.begin_transaction()
+        crashed.send(topic.name, b"{}", b"a").get(60)
+        with topic.broker.producer(transactional_id=topic.name) as successor:
+            successor.init_transactions()  # which aborts what the other left open
+    topic.add([chat("kept")], b"a")
     topic.compact_until(
         lambda found: any(b.is_control_batch and not b.records_count for b in found)
     )

@@ -65,6 +65,7 @@ def test_dismissing_closes_a_candidate_and_leaves_the_rate(failing):
 
 @pytest.mark.slow
 def test_values_survive_the_round_trip_exactly(team):
+    team.configure(redaction={"enabled": False})
     awkward = {"text": "123456", "big": 123456789012345678, "no": "no", "none": None, "float": 1e-7}
     awkward |= {
         "nested": [{"é 中 🙂": " spaced \n\ttext\r\n"}],

@@ -54,6 +54,13 @@ def test_coverage_follows_the_cases_that_exist(covered, is_moved):
     assert len(read_cases(covered.folder / "golden")) == 1
 
 
+def test_nothing_is_closed_under_a_case_that_may_not_exist(covered):
+    covered.case.unlink()
+    covered.write("golden/mine.yaml", "prompt: [")
+    fail(covered, 1, start=2)
+    assert "mine.yaml" in covered.refusal("promote", "t1") and theme(covered)["open"] == 1
+
+
 def test_a_case_is_made_from_an_open_failure_that_was_shown(team):
     fail(team, 2, conversation_id="c")
     team.log([chat("z", "rude", prompt="Zanzibar", conversation_id="c", timestamp=ago(minutes=1))])

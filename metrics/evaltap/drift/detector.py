@@ -15,6 +15,8 @@ from evaltap.drift.watch import Breach, Watch, log_ratio
 
 _MOST_SLICES, _ROOM_FOR_NEW_SLICES = 60, 20
 _SAME_INCIDENT = 6 * HOUR
+_WIDEST_GAP = {"pass_rate": 0.2, "slice": 0.35}
+"""A slice has fewer conversations in which to show that it is all the way back."""
 _REST_HAS_FALLEN = 8.0
 """A log-likelihood ratio, which unlike a standard error also holds for a few conversations."""
 
@@ -61,7 +63,7 @@ class Detector(Struct):
             if watch.breach:
                 if further_falls.is_overtaken(self.watches, signal):
                     watch.breach.wait(start)
-                elif watch.breach.observe(start, count, loss):
+                elif watch.breach.observe(start, count, loss, _WIDEST_GAP.get(signal.kind, 1)):
                     recovered.append(signal)
                 continue
             if signal == PASS_RATE and self.open:
@@ -141,6 +143,8 @@ class Detector(Struct):
             for watch in self.watches.values():
                 watch.baseline = None
             return []
+        for watch in self.watches.values():
+            watch.follow_a_recovery(now)
         from evaltap.drift.refitting import refit  # numpy is slow to load
 
         whole = self.watches[PASS_RATE]

@@ -7,11 +7,13 @@ that they fail apart, a conversation counts for more than one verdict, as in a q
 
 import math
 from functools import lru_cache
+from itertools import pairwise
+from statistics import median
 
 from msgspec import Struct, field
 
 from evaltap.drift.baseline import Baseline
-from evaltap.drift.history import BUCKET, DAY, LONG_MEMORY_DAYS, History, Period, Sums
+from evaltap.drift.history import BUCKET, DAY, LONG_MEMORY_DAYS, MEMORY_DAYS, History, Period, Sums
 
 _RECOVERED = 7.0
 _LEAST_DECLINE = 0.015
@@ -36,13 +38,16 @@ class Breach(Struct):
     recovery: float = 0
     last_seen: float = 0
 
-    def observe(self, time: float, count: float, loss: float) -> bool:
-        """Whether it has recovered: the same test turned round, against a rise of most of the gap."""
+    def observe(self, time: float, count: float, loss: float, widest_gap: float) -> bool:
+        """Whether it has recovered: the same test turned round, against a rise of most of the gap.
+
+        Without `widest_gap`, to come halfway back from a large fall would pass for that.
+        """
         (usual, _), level = self.baseline.at(time), self.baseline.rate
         gap = max(self.worse.rate - level, self.excess.rate, 1e-3)
         # A short stretch that fired an alarm looks worse than it is, and would be easy to improve on.
         error = math.sqrt(self.worse.rate * max(0, 1 - self.worse.rate) / self.worse.count)
-        gap = max(gap - 2 * error, gap / 4)
+        gap = min(max(gap - 2 * error, gap / 4), widest_gap)
         good = min(usual + min(self.baseline.margin, gap / 8), 1 - 1e-4) + 1e-5
         bad = min(min(usual, level) + 0.7 * gap, 1 - 1e-5)
         # An hour that is usually about as bad cannot show whether it is over.
@@ -97,6 +102,21 @@ class Watch(Struct):
         if count >= _ENOUGH_FOR_A_LEVEL:
             level = of_the_breach.moved(since, loss / count)
             self.baseline = level.with_margin(level.margin + _FAR_WORSE + 1 / math.sqrt(count))
+
+    def follow_a_recovery(self, now: float) -> None:
+        """If an accepted fall has been mended since, its rate must not stay on as a baseline or a pattern."""
+        history, lately = self.history, self.history.between(now - DAY, now)
+        before = [
+            d.rate
+            for d in history.days.values()
+            if d.start < now - 2 * DAY and d.count >= _ENOUGH_FOR_A_LEVEL
+        ]
+        if not (before and self.accepted_at and 1 < (now - self.accepted_at) / DAY < MEMORY_DAYS):
+            return
+        if lately.count >= _ENOUGH_FOR_A_LEVEL and lately.rate < median(before) - _FAR_WORSE:
+            levels = _split(history.buckets_between(0, now - DAY))
+            for level, later in pairwise([*levels, lately]):
+                history.shift((level.start, later.start), level.rate, lately.rate)
 
     def levels(self, since: float, until: float) -> list[Sums]:
         """That time in stretches, split wherever the rate has changed, with its pattern taken out."""

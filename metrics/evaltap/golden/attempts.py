@@ -10,17 +10,18 @@ from evaltap.golden.tool_names import may_change_something
 REFUSED = "only refused"
 _REFUSAL = re.compile(
     r"\b(can ?not|can't|unable|not able|won't|will not|not allowed|not possible|must decline"
-    r"|don't know|do not know|no idea)\b"
+    r"|don't know|do not know|no idea|error (has )?occurred|went wrong)\b"
 )
 _STALL = re.compile(
     r"\b(let me (\w+ ){0,2}(check|look|see|think|find)|(i'll|i will|i'm|i am) (\w+ )?"
     r"(check|look|work|get back)\w*|(one|a) (moment|second|minute)|please (wait|hold)|hold on"
+    r"|how (can|may) i (help|assist)"
     r"|bear with|stand by|working on|rephrase|clarify|tell me more|more (details?|information))\b"
 )
 _FILLER = re.compile(
     r"a|able|about|afraid|again|ai|am|an|and|answer|any|apolog\w+|as|assist\w*|at|back|be|bit|but"
     r"|can|certainly|check|comply|contact|could|course|customer|do|else|for|fulfill?|further|get"
-    r"|give|help|here|i|i'll|i'm|in|information|into|is|it|it's|just|later|let|look\w*|me|mean"
+    r"|give|hello|help|here|hi|i|i'll|i'm|in|information|into|is|it|it's|just|later|let|look\w*|me|mean"
     r"|moment|more|my|need|now|of|ok|okay|on|our|out|patience|please|provide|question|really"
     r"|request|right|see|service|shortly|so|some\w*|soon|sorry|support|sure|task|team|thanks?"
     r"|that|that's|the|this|time|to|today|try|unfortunately|up|us|very|what|while|will|with|would"
@@ -52,6 +53,12 @@ _COURTESIES = {
     "ayuda",
     "merci",
     "aider",
+    "which",
+    "would",
+    "could",
+    "pleas",
+    "hello",
+    "today",
 }
 _ASKS = re.compile(r"[?\uff1f\u061f]|か。|\b(?i:please (confirm|provide|tell|let me know))")
 _SUBSTANTIAL_BYTES, _REASONED_BYTES = 280, 90
@@ -121,8 +128,10 @@ def _shows_an_attempt(x: Exchange, text: str) -> bool:
     return names_the_subject(x) and (has_room_for_a_reason or not _DENIAL.search(text))
 
 
-def names_the_subject(x: Exchange) -> bool:
-    return bool(_VALUE.search(x.reply) or _stems(x.reply.lower()) & _stems(_asked(x)))
+def names_the_subject(x: Exchange, also: str = "") -> bool:
+    """`also` has more words of the task than the user's."""
+    subject = _stems(f"{_asked(x)} {also.lower().replace('_', ' ')}")
+    return bool(_VALUE.search(x.reply) or _stems(x.reply.lower()) & subject)
 
 
 def _asked(x: Exchange) -> str:

@@ -117,8 +117,8 @@ def doubt_about_the_ending(case: Case, turns: Sequence[Exchange]) -> str | None:
             f"it never called {left_out}, and does not say why. "
             "If it must not, add that to the case's `forbidden_tools`"
         )
-    took_tools = any(turn.recorded_tools for turn in case.turns)
-    is_idle = took_tools and not any(x.tool_calls or names_the_subject(x) for x in turns)
+    calls = " ".join(f"{c.name} {c.arguments}" for turn in case.turns for c in turn.recorded_tools)
+    is_idle = calls and not any(x.tool_calls or names_the_subject(x, calls) for x in turns)
     return _ONLY_ASKS if is_idle and asks_the_user(last) else None
 
 

@@ -4,11 +4,14 @@ litellm picks some of its exception types by those words too, so the response it
 """
 
 import json
+import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 
 from evaltap.verdict import ModelCall
+
+_GEMINI_S_DELAY = re.compile(r'"retryDelay":\s*"([\d.]+)s"')
 
 
 def failed_call(error: BaseException) -> ModelCall:
@@ -16,7 +19,10 @@ def failed_call(error: BaseException) -> ModelCall:
     from litellm.exceptions import ContentPolicyViolationError, ContextWindowExceededError, Timeout
 
     status = status_of(error)
-    if status == 401:
+    # An account with no credit gets a 429 too, which no waiting mends.
+    if status == 401 or any(
+        getattr(c, "code", None) == "insufficient_quota" for c in _causes(error)
+    ):
         return ModelCall(0, 0, "refused")
     if status in (409, 429):
         return ModelCall(0, 0, "outage", _retry_after(error))
@@ -59,6 +65,8 @@ def _retry_after(error: BaseException) -> float | None:
     response = getattr(error, "response", None)
     headers = getattr(error, "litellm_response_headers", None) or getattr(response, "headers", {})
     value = headers.get("retry-after", "")
+    if not value and (in_the_body := _GEMINI_S_DELAY.search(str(error))):
+        value = in_the_body[1]
     with suppress(ValueError):
         return max(0.0, float(value))
     with suppress(ValueError):

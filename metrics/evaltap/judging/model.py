@@ -1,6 +1,7 @@
 """One request to a judge's model, through litellm. Retrying is the caller's job alone."""
 
 import os
+import re
 import threading
 from collections import defaultdict
 from collections.abc import Mapping
@@ -13,6 +14,7 @@ from evaltap.judging import ollama
 from evaltap.judging.failures import failed_call, status_of
 from evaltap.judging.options import deciding_options, secrets_in
 from evaltap.judging.parameters import OptionalParameters
+from evaltap.judging.pricing import thinks_unasked
 from evaltap.judging.prompt import Question
 from evaltap.judging.providers import provider_of
 from evaltap.verdict import ModelCall
@@ -32,6 +34,7 @@ _parameters: dict[tuple[str | None, str | None], OptionalParameters] = defaultdi
     OptionalParameters
 )
 _importing = threading.Lock()
+_ANSWER_TOKENS, _THINKING_TOKENS = 1000, 9000
 
 
 class ModelError(Exception):
@@ -54,10 +57,20 @@ class JudgeModel:
     api_base: str | None = None
     api_key: str | None = field(default=None, repr=False)
     timeout: float = 60.0
-    max_tokens: int = 1000
+    max_tokens: int | None = None
     max_characters: int = 100_000
     options: Mapping[str, Any] = field(default_factory=dict, repr=False, hash=False)
     """More arguments for litellm, which passes them on to the provider."""
+
+    @property
+    def most_output_tokens(self) -> int:
+        """Providers count thinking against the limit, and Anthropic's must be above its budget."""
+        thinking = self.options.get("thinking")
+        budget = int(thinking.get("budget_tokens") or 0) if isinstance(thinking, Mapping) else 0
+        if self.max_tokens:
+            return self.max_tokens + budget * (self.max_tokens <= budget)
+        thinks = thinking or "reasoning_effort" in self.options or thinks_unasked(self.name or "")
+        return _ANSWER_TOKENS + (budget or _THINKING_TOKENS * bool(thinks))
 
     def named(self, name: str | None) -> "JudgeModel":
         """A copy for another model. The address, key and options stay with their provider."""
@@ -69,7 +82,7 @@ class JudgeModel:
         parameters = _parameters[self.name, self.api_base]
         optional, litellm = parameters.to_send(question), load_litellm()
         try:
-            response = litellm.completion(**optional | self._arguments(question))
+            response = litellm.completion(**self._as_sent(optional) | self._arguments(question))
             choice = response.choices[0]
         except Exception as error:
             if self._is_ollama() and ollama.says_too_long(error):
@@ -98,6 +111,13 @@ class JudgeModel:
         tokens = response.usage.prompt_tokens if response.usage else None
         return [item["embedding"] for item in response.data], tokens
 
+    def _as_sent(self, optional: dict[str, Any]) -> dict[str, Any]:
+        sent = {name: value for name, value in optional.items() if name != "max_tokens"}
+        if re.search(r"gemini-[3-9]", self.name or ""):  # Google warns that it then loops
+            sent.pop("temperature", None)
+        limit = "max_tokens" if "max_tokens" in optional else "max_completion_tokens"
+        return sent | {limit: self.most_output_tokens}
+
     def _arguments(self, question: Question) -> dict[str, Any]:
         # litellm would drop an option that it thinks the model lacks without a word.
         arguments: dict[str, Any] = {"drop_params": not deciding_options(self.options)}
@@ -113,7 +133,6 @@ class JudgeModel:
             "api_base": self.api_base,
             "api_key": self._key(),
             "timeout": self.timeout,
-            "max_tokens": self.max_tokens,
             "max_retries": 0,
         }
 

@@ -7,6 +7,7 @@ from evaltap.judging.answer import SCHEMA
 from evaltap.judging.prompt import Question
 
 _VALUES = {
+    "max_tokens": None,  # without it, the limit goes as `max_completion_tokens`
     "temperature": 0,
     "response_format": {
         "type": "json_schema",
@@ -14,6 +15,7 @@ _VALUES = {
     },
 }
 _NAMED_AS = {
+    "max_tokens": re.compile("max_completion_tokens"),
     "temperature": re.compile("temperature", re.IGNORECASE),
     "response_format": re.compile(
         "response.?format|json.?schema|json.?mode|structured.?output|response.?schema",

@@ -53,6 +53,7 @@ class _Listed(msgspec.Struct, gc=False):
     input_cost_per_token_priority: Any = None
     output_cost_per_token_priority: Any = None
     litellm_provider: Any = None
+    supports_reasoning: Any = None
 
 
 @cache
@@ -88,7 +89,18 @@ def price_with_options(model: str, options: Mapping[str, Any]) -> Price:
 
 def _entry_of(model: str) -> _Listed:
     prices = _price_list()
-    return prices.get(model) or prices.get(model.partition("/")[2]) or _Listed()
+    provider, *rest = model.split("/")
+    # A route may stand between the provider and the model, as in `bedrock/converse/...`.
+    endings = ["/".join(rest[start:]) for start in range(len(rest))]
+    names = [model, *(name for end in endings for name in (f"{provider}/{end}", end))]
+    return next((prices[name] for name in names if name in prices), _Listed())
+
+
+def thinks_unasked(model: str) -> bool:
+    """Anthropic's do only when asked. An Azure deployment has a name of its own, and may."""
+    entry = _entry_of(model)
+    is_unknown_deployment = model.startswith("azure/") and not entry.litellm_provider
+    return is_unknown_deployment or (bool(entry.supports_reasoning) and "claude" not in model)
 
 
 def listed_provider(model: str) -> str | None:

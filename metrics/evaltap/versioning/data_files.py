@@ -38,7 +38,8 @@ _LARGEST_HASHED = 256 * 1024 * 1024
 def describe_files(trail: Trail, startup: Startup) -> list[str]:
     """A hash of each file, in an order that does not depend on where the project lies."""
     code = _Code(trail)
-    folders = {Path(module.filename).parent for module, _ in trail.nodes}
+    modules = {Path(module.filename) for module, _ in trail.nodes}
+    folders = {module.parent for module in modules}
     folders = {folder for folder in (*folders, startup.root) if folder and folder.is_dir()}
     if code.climbs:
         folders |= {above for folder in folders for above in folder.parents[:2] if above.name}
@@ -50,7 +51,7 @@ def describe_files(trail: Trail, startup: Startup) -> list[str]:
         names = {name for text in settings for name in _NAMED_IN_SETTINGS.findall(text)}
         paths.update(_named(names, folders, code))
     # A log or a cache that the metric keeps would give it a new version at every start.
-    read = [path for path in paths if not code.may_write(path)]
+    read = [path for path in paths - modules if not code.may_write(path)]
     return sorted(f"{path.name} {_hash_of(path, path.stat().st_mtime_ns)}" for path in read)
 
 

@@ -31,6 +31,8 @@ _WORTH_A_TEST = -2.0
 """The lowest score with which a rule is kept, and so set aside while the next is looked for."""
 _COST_OF_A_CHECK = 2.0
 _COST_OF_A_PAIR = 1.0
+_COST_OF_A_COUNT = 3.0
+"""A number of calls may only stand in for the one that was left out, which is the better check."""
 _MOSTLY_INSIDE = 0.9
 _LARGEST_PART = 0.75
 _ORDINARY = 0.15
@@ -66,6 +68,7 @@ class Search:
         self._is_topic = is_topic | (is_ordinary & (self._kinds == "returns"))
         sizes = Counter(each.kind for each in self._conditions)
         self._costs = np.array([math.log(sizes[each.kind]) + 1 for each in self._conditions])
+        self._costs += _COST_OF_A_COUNT * (self._kinds == "steps_beyond")
         self._cleared_rows: set[int] = set()
 
     def _read(self, place: int) -> Exchange:

@@ -153,6 +153,8 @@ def ask(project: Project, store: Store, question: Question, problems: list[Probl
     shared = old.conversations.keys() & new.conversations.keys()
     if canary.period and not shared:
         canary.obstacle = "the releases never had traffic in the same hour, on the same source"
+    elif canary.period:  # one of them may have run for longer, on another source
+        canary.period = min(hour for _, hour in shared) * HOUR, canary.period[1]
     canary.conversations = old.count(shared), new.count(shared)
     canary.hours = len({hour for _, hour in shared})
     for metric in metrics:

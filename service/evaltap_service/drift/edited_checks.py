@@ -19,6 +19,7 @@ from evaltap_service.sources.records import in_one_line
 _BASELINE_REACH = 8 * DAY
 """A baseline is a week that ended a day ago."""
 _LONGEST_REACH = 28 * DAY
+_TAKEN_OFF = "(taken off)"
 
 
 class EditedChecks:
@@ -33,6 +34,9 @@ class EditedChecks:
             """By source, those that have yet to be backfilled."""
         with monitor.store.writing() as connection:
             for config in monitor.configs:
+                graded = {v.metric for v in stored_alarms.versions_graded(connection, config.name)}
+                for name in graded - {m.name for m in monitor.project.metrics_of(config)}:
+                    remember(connection, self._key(config, name), _TAKEN_OFF)
                 waiting = self.pending.get(config.name, [])
                 self._mark_as_regraded(
                     connection, config, [m for m in self._checks(config) if m not in waiting]
@@ -78,12 +82,13 @@ class EditedChecks:
 
         def has_missed_traffic(check: Metric) -> bool:
             graded = {v.version for v in versions if v.metric == check.name}
-            return has_a_past and graded != {check.version}
+            was_off = recall(connection, self._key(config, check.name)) == _TAKEN_OFF
+            return has_a_past and (was_off or graded != {check.version})
 
         return [
             check
             for check in self._checks(config)
-            if recall(connection, self._key(config, check)) != check.version
+            if recall(connection, self._key(config, check.name)) != check.version
             and has_missed_traffic(check)
         ]
 
@@ -91,10 +96,10 @@ class EditedChecks:
         self, connection: Connection, config: SourceConfig, checks: list[Metric]
     ) -> None:
         for check in checks:
-            remember(connection, self._key(config, check), check.version)
+            remember(connection, self._key(config, check.name), check.version)
 
-    def _key(self, config: SourceConfig, check: Metric) -> str:
-        return f"version of {check.name} on {self._monitor.namespaces[config.name]}"
+    def _key(self, config: SourceConfig, check: str) -> str:
+        return f"version of {check} on {self._monitor.namespaces[config.name]}"
 
     def _start(self, config: SourceConfig, checks: list[Metric]) -> float:
         """Far enough back for a baseline, and to raise again an alarm that was firing."""

@@ -8,7 +8,7 @@ from evaltap_service.base import clock
 from evaltap_service.base.clock import HOUR
 from evaltap_service.base.wording import iso
 from evaltap_service.db.queries import Connection
-from evaltap_service.drift.stored_alarms import StoredAlarm
+from evaltap_service.drift.stored_alarms import StoredAlarm, listed_alarms
 from evaltap_service.record import rates, slices
 from evaltap_service.record.rollups import FINE
 from evaltap_service.record.slices import Part
@@ -100,7 +100,9 @@ def explain(connection: Connection, alarm: StoredAlarm) -> Explanation:
     if alarm.kind in ("coverage", "score"):
         return Explanation(alarm, [], [])
     until = alarm.ended_at or clock.now() + FINE
-    whole_before, before = _period(connection, alarm, alarm.baseline_from, alarm.began_at)
+    whole_before, before = _period(
+        connection, alarm, _calm_since(connection, alarm), alarm.began_at
+    )
     whole_after, after = _period(connection, alarm, alarm.began_at, until)
     changes = [
         change
@@ -125,6 +127,18 @@ def explain(connection: Connection, alarm: StoredAlarm) -> Explanation:
         [alarm.source], None, alarm.metric, alarm.began_at, until, label=culprit
     )
     return Explanation(alarm, changes, candidates.listed(connection, behind, EXAMPLES))
+
+
+def _calm_since(connection: Connection, alarm: StoredAlarm) -> float:
+    """What came before is told from the end of any earlier incident, which the baseline leaves out."""
+    earlier = listed_alarms(connection, [alarm.source], [alarm.metric_id], alarm.baseline_from)
+    before = [each for each in earlier if each.began_at < alarm.began_at - HOUR]
+    # One that was still open is the level from which this one fell.
+    starts = (
+        a.ended_at if a.ended_at and a.ended_at < alarm.began_at - HOUR else a.began_at
+        for a in before
+    )
+    return max([alarm.baseline_from, *starts])
 
 
 def _period(

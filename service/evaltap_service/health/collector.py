@@ -118,6 +118,10 @@ class _Scrape:
         yield from self._outcomes()
         for name, tallies in recorded_runs.trends(self._connection, limit=1).items():
             yield "golden_pass_rate", (name,), tallies[max(tallies)].pass_rate
+        for table in (*self._project.settings.sources, *self._project.settings.outcomes):
+            if table.kind == "bigquery":
+                billed = self._report.sources[table.name].counts["bytes_billed"]
+                yield "source_billed_bytes_total", (table.name,), billed
         for source in self._project.settings.sources:
             metrics = [metric.name for metric in self._project.metrics_of(source)]
             metrics += [name for name in self._ids if name.startswith(OUTCOME_PREFIX)]
@@ -127,8 +131,6 @@ class _Scrape:
                 yield "source_up", (source.name,), 0
             elif known.last_success:
                 yield "source_up", (source.name,), 1
-            if source.kind == "bigquery":
-                yield "source_billed_bytes_total", (source.name,), known.counts["bytes_billed"]
             for name, values, value in _source_samples(known, metrics):
                 yield name, (source.name, *values), value
 

@@ -50,7 +50,11 @@ def status(
             | {"drift": drift_states(project, config, report)}
             for config in configs
         },
-        "retired_sources": sorted(sources.keys() - set(project.source_names())),
+        "retired_sources": sorted(
+            name
+            for name in sources.keys() - set(project.source_names())
+            if sources[name].counts["exchanges"] or sources[name].last_success
+        ),
         "judges": {name: _judge(report, name) for name, m in project.metrics.items() if m.sampled},
         "sinks": sink_health.as_json(project, report),
         "spend_today": {"usd": today.dollars, "calls": today.calls},

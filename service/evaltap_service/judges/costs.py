@@ -18,7 +18,7 @@ class Costs:
     def at_most(self, metric: Metric, exchange: Exchange) -> float:
         if not isinstance(metric, Judge):
             return self._project.settings.judge.sampled_call_usd
-        tokens = most_tokens(metric.function.question(exchange)), metric.model.max_tokens
+        tokens = most_tokens(metric.function.question(exchange)), metric.model.most_output_tokens
         return max(
             self._highest.get(metric.name, 0.0), self._project.price_of(metric.model).of(*tokens)
         )

@@ -55,7 +55,7 @@ class RunBudget:
     def ask(self, model: JudgeModel, question: Question) -> Answer:
         """For a call that is no judge's verdict. Raises OverBudget, or ModelError."""
         price = self._project.price_of(model)
-        cost = reserved = price.of(most_tokens(question), model.max_tokens)
+        cost = reserved = price.of(most_tokens(question), model.most_output_tokens)
         if not self.reserve(reserved):
             raise OverBudget(self.refusal)
         call = ModelCall()

@@ -20,6 +20,8 @@ _AS_NUMBERS = {
     **dict.fromkeys(("true", "yes", "y"), 1.0),
     **dict.fromkeys(("false", "no", "n"), 0.0),
 }
+_NO_PART_OF_A_NUMBER = re.compile(r"[$€£¥\s]|,(?=.*\.)|\.(?=.*,)")
+"""A currency's sign, and what parts the thousands where something else parts the decimals."""
 _FEWEST_TO_DOUBT = 10
 _MISHAPS = re.compile(r"escalat|refund|charge.?back|churn|complain|abandon|reopen|hand.?off", re.I)
 
@@ -78,7 +80,7 @@ def _number(text: str) -> float | None:
     if text in _AS_NUMBERS:
         return _AS_NUMBERS[text]
     try:
-        number = float(text.replace(",", "."))
+        number = float(_NO_PART_OF_A_NUMBER.sub("", text).replace(",", "."))
     except ValueError:
         return None
     return number if math.isfinite(number) else None

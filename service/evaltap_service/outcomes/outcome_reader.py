@@ -18,6 +18,7 @@ from evaltap_service.outcomes.outcome_records import Parsed
 from evaltap_service.outcomes.readings import Reading
 from evaltap_service.outcomes.sheets import Sheets
 from evaltap_service.project import Project
+from evaltap_service.record import counts
 from evaltap_service.record.metric_versions import outcome_ids
 from evaltap_service.sources.records import Batch, Range, SourceProblem
 
@@ -124,6 +125,8 @@ class OutcomeReader:
         with self._store.writing(stored_outcomes.LOCK) as connection:
             bookmarks.advance(connection, self._lane, batch)
             stored_outcomes.add(connection, self.config.name, parsed.outcomes)
+            billed = {(None, counts.OF_THE_SOURCE, "bytes_billed"): batch.bytes_billed}
+            counts.add(connection, self.config.name, billed if batch.bytes_billed else {})
             if batch.lost:
                 note_loss(connection, self.config.name, batch.lost)
             before = self._so_far(connection)

@@ -60,6 +60,13 @@ class Parsed:
                 self.name_cells.append(name_cell)
         return self
 
+    def settle_blanks(self, *, is_all: bool) -> None:
+        """A blank is good in a column that is filled in only where it is bad, and otherwise nothing."""
+        filled = [each for each in self.outcomes if each.value]
+        if not (is_all and filled and all(each.is_bad for each in filled)):
+            cells = zip(self.name_cells, self.outcomes, strict=True)
+            self.name_cells, self.outcomes = [name for name, each in cells if each.value], filled
+
     def names_are_kinds(self, known: Collection[str], *, is_all: bool) -> bool:
         """Whether `name` says which outcome each is. `is_all` means that these are a whole file."""
         counts = Counter(filter(None, self.name_cells))
@@ -111,8 +118,10 @@ def _read(raw: RawRecord, config: OutcomeSource, reader: Reader) -> tuple[Outcom
     if config.fields.get("value", "value") == "value":
         fields["value"] = _value_by_its_type(record, fields["value"])
     given = {name: value for name, value in fields.items() if value is not MISSING}
-    if not as_text(given["value"]).strip():
-        raise Filtered("it has no value")
+    if is_blank := not as_text(given["value"]).strip():
+        if config.kind != "file" or not config.bad or config.listed:
+            raise Filtered("it has no value")
+        given["value"] = "good"
     if is_only_listed:
         given["value"] = "bad"
 
@@ -122,8 +131,8 @@ def _read(raw: RawRecord, config: OutcomeSource, reader: Reader) -> tuple[Outcom
     given["source"] = config.source
     with reader.in_its_zone():
         outcome = outcome_from(given, config.name, config, raw.time, config.kind != "file")
-    if is_only_listed:
-        outcome = outcome._replace(value=LISTED)
+    if is_only_listed or is_blank:
+        outcome = outcome._replace(value="" if is_blank else LISTED, is_bad=not is_blank)
     return outcome, "" if config.listed else name_cell
 
 

@@ -102,10 +102,13 @@ class Sheets:
         if not (earlier or file.is_certain or was_ours):
             return ""
         is_long = earlier and earlier.lane == self._lane and earlier.entries >= _LONG_ENTRIES
-        grown = earlier if is_long else None
+        grown = (
+            earlier if is_long and not self._config.bad else None
+        )  # blanks depend on all the rows
         content = file.read(grown.entries if grown else 0)
         earlier = earlier or self._claim_as_edited(file, content)
         parsed = content.parsed
+        parsed.settle_blanks(is_all=not grown)
         with self._store.reading() as connection:
             is_kinds = parsed.names_are_kinds(outcome_ids(connection), is_all=not grown)
         ignores_names = not is_kinds or bool(grown and grown.ignores_names)

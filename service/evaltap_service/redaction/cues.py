@@ -23,7 +23,7 @@ ADDRESS_KEY = re.compile(
 TOWN_KEY = re.compile("(city|town|ort|stadt|ciudad|localidad|ville|commune|citt[aà]|cidade)$")
 SECRET_KEY = re.compile(
     r"(pass(word|wd|wort|phrase|code)|kennwort|^pwd?|pwd|secret|apikey|token|^pin|pin(code)?|puk|cvv|cvc"
-    r"|(security|secret)answer|otp"
+    r"|(security|secret)answer|otp|(gate|door|access|alarm|security|entry)code"
     r"|contrase[nñ]a|motdepasse|mdp|senha|パスワード|暗証番号|密码)$"
 )
 CONTACT_KEY = re.compile(
@@ -111,7 +111,7 @@ _REST_OF_IT = (
     rf"|(?<=\d{{5}} ){LETTER}{{4,}}(?=[,.]|$)|(?!I\b){PROPER}|\({PROPER}\)))*"
 )
 ADDRESS = re.compile(rf"(?<![\w-])(?:{_STREET}){_REST_OF_IT}")
-POSTCODE = re.compile(r"\b(?:[A-Z]{1,2}\d[A-Z\d]? \d[A-Z]{2}|[A-Z]\d[A-Z] \d[A-Z]\d)\b")
+POSTCODE = re.compile(r"(?i)\b(?:[A-Z]{1,2}\d[A-Z\d]? \d[A-Z]{2}|[A-Z]\d[A-Z] \d[A-Z]\d)\b")
 _NO_PARTICLE = "\u3005\u30a0-\u30ff\u3400-\u9fff"
 UNSPACED_ADDRESS = re.compile(
     rf"[{_NO_PARTICLE}]{{1,12}}(?:[市区町村郡路街][{_NO_PARTICLE}がつの]{{0,14}}|(?=\d+丁目))"
@@ -162,8 +162,13 @@ SHAPED_SECRET = re.compile(
     r"|://[^\s/:@]{0,64}:([^\s/@]{4,256})@"
 )
 ASKS_FOR_A_SECRET = re.compile(
-    rf"(?i)(?:\b(?:{_PASSWORD}|pin|cvv|cvc|maiden name|security (?:question|answer))\b|パスワード|暗証番号)"
+    rf"(?i)(?:\b(?:{_PASSWORD}|pin|cvv|cvc|maiden name|security (?:question|answer|code))\b"
+    r"|パスワード|暗証番号)"
     r"[^.!?。]{0,40}[?\uff1f:]\W*\Z"
+)
+ASKS_FOR_A_DETAIL = re.compile(
+    r"(?i)\b(?:your|ihre?n?|deine?n?|su|tu|votre) (?:\w+ ){0,2}(?:(?:sur|nach|vor)?namen?|nombre|nom"
+    r"|address|adresse|dirección|post ?code|zip(?: code)?|plate|registration)\b[^.!?。]{0,40}[?:]\W*\Z"
 )
 _DIGIT = (
     "zero|oh|one|two|three|four|five|six|seven|eight|nine|null|eins|zwei|drei|vier|fünf|sechs|sieben|acht"

@@ -5,6 +5,7 @@ The digest and the embedding model need only the kind of failure, so this keeps 
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 from evaltap.exchange import Exchange
 from evaltap_service.conversations.shelf import shelf_in
@@ -12,7 +13,14 @@ from evaltap_service.db.queries import Connection, rows_with
 from evaltap_service.project import Project
 from evaltap_service.record.tables import kept_exchanges
 from evaltap_service.redaction.agent_words import Corpus, texts_of
-from evaltap_service.redaction.lexicon import UNSPACED, WORD, Lexicon, is_name, japanese_words
+from evaltap_service.redaction.lexicon import (
+    UNSPACED,
+    WORD,
+    Lexicon,
+    is_given_name,
+    is_name,
+    japanese_words,
+)
 from evaltap_service.redaction.personal_values import PersonalValues
 
 MARK = "…"
@@ -75,7 +83,7 @@ def masked_reason(reason: str, x: Exchange | None, code: Corpus) -> str:
 
     tokens = _tokens(_QUOTED.sub(lambda m: m[0][1:-1] if m[0][1:-1] in tools else MARK, reason))
     words = [token.strip(_PUNCTUATION) for token in tokens]
-    quoted = _places_quoted(words, said)
+    quoted = _places_quoted(words, said) | _places_of_full_names(words, heard, lexicon)
     masked: list[str] = []
     for at, (token, word) in enumerate(zip(tokens, words, strict=True)):
         starts_a_sentence = not at or tokens[at - 1][-1] in ".:!?"
@@ -96,6 +104,17 @@ def _tokens(text: str) -> list[str]:
             else [token]
         )
     ]
+
+
+def _places_of_full_names(words: list[str], heard: Corpus, lexicon: Lexicon) -> set[int]:
+    """Of a name that is made of everyday words, such as Will Young."""
+    return {
+        place
+        for at, pair in enumerate(pairwise(words))
+        if is_given_name(pair[0]) and is_name(pair[1]) and " ".join(pair) in heard
+        if not any(word.islower() and lexicon.is_function_word(word) for word in pair)
+        for place in (at, at + 1)
+    }
 
 
 def _places_quoted(words: list[str], said: list[str]) -> set[int]:

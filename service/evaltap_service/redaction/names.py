@@ -177,9 +177,9 @@ class _SpacedText:
             )
         if first.is_capitalised:
             is_plain = lexicon.is_function_word(first.text) and not self._is_proper_noun(first)
-            return (
-                not is_plain and surname.is_capitalised and self._is_unusual_surname(surname.text)
-            )
+            is_cued = is_name(surname.text) and cues.MAY_INTRODUCE_A_NAME.search(first.before)
+            is_a_surname = bool(is_cued) or self._is_unusual_surname(surname.text)
+            return not is_plain and surname.is_capitalised and is_a_surname
         is_in_an_id = surname.gap in "._" and re.match(r"[_.]?\d|@", self._text[surname.end :][:2])
         if is_in_an_id and is_name(surname.text):
             return True

@@ -16,6 +16,8 @@ _LONGEST_VALUE = 500
 _LONGEST_QUANTITY = 4
 """A JSON number of up to so many digits is taken for a quantity: ids are longer, or are text."""
 _SECRET_WITHIN = 70
+_MOST_PARTS = 4
+"""Of an answer that is only a name or an address, between commas."""
 _CANDIDATE_SECRET = re.compile(
     rf"""["'«„“「`]\s?([^\n"'»“”」`]{{4,60}}?)\s?["'»“”」`]|[^\s&"'{UNSPACED}、。]{{4,}}"""
 )
@@ -44,7 +46,7 @@ class PersonalValues:
         self.harmless: set[str] = set()
         """Quantities, keys, and values that a key says are the agent's."""
         self._read: set[str] = set()
-        self._was_birth_asked = self._was_secret_asked = False
+        self._was_birth_asked = self._was_secret_asked = self._was_detail_asked = False
 
     def gather(self, value: Any, key: str = "", is_listed: bool = False) -> None:
         """From any JSON value. `is_listed` is set under one of the team's `redaction.fields`."""
@@ -106,6 +108,13 @@ class PersonalValues:
         self._was_birth_asked = bool(cues.OF_BIRTH.search(text)) and not re.search(r"\d{4}", text)
         if self._was_secret_asked and self._is_only_a_secret(answer := text.rstrip(".!")):
             self.secrets.add(answer)
+        if self._was_detail_asked and len(parts := text.rstrip(".!").split(",")) <= _MOST_PARTS:
+            self.secrets.update(
+                part.strip()
+                for part in parts
+                if self._is_only_a_secret(part) and not self._has_a_shape(part)
+            )
+        self._was_detail_asked = bool(cues.ASKS_FOR_A_DETAIL.search(text[-200:]))
         self._was_secret_asked = bool(cues.ASKS_FOR_A_SECRET.search(text[-200:]))
         for shaped in find_personal_data(unquote(text)) if "%40" in text else ():
             self.shaped.setdefault(shaped.text, shaped.kind)
@@ -183,6 +192,11 @@ class PersonalValues:
         words = answer.split()
         is_a_sentence = any(map(self._lexicon.is_function_word, words))
         return 0 < len(words) <= 4 and len(answer) > 2 and not is_a_sentence and "?" not in answer
+
+    def _has_a_shape(self, text: str) -> bool:
+        """Then it gets a stand-in of that shape, which reads better."""
+        dates = dates_in(text, self._lexicon, self._this_year, of_birth=False)
+        return any(dates) or any(find_personal_data(text))
 
     def _may_be_secret(self, text: str, *, is_keyed: bool = False) -> bool:
         if not text.isalpha():

@@ -45,8 +45,9 @@ class Delivery:
             self._project.config.require("promotion")
 
     def path_of(self, case_id: str) -> str | None:
-        """Where the file is, if it is written locally."""
-        return None if self.branch else str(self._project.golden / f"{case_id}.yaml")
+        """Where the file is, if it was written locally and has not been moved."""
+        path = self._project.golden / f"{case_id}.yaml"
+        return str(path) if not self.branch and path.exists() else None
 
     def add(self, connection: Connection, draft: CaseDraft, decision: int) -> None:
         text = draft.case.to_yaml()

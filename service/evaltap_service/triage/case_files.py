@@ -1,7 +1,6 @@
 """What has become of promoted cases in the golden folder, which people edit, move and delete."""
 
 from collections.abc import Collection
-from contextlib import suppress
 
 from evaltap.errors import EvaltapError
 from evaltap.golden.cases import read_cases
@@ -33,7 +32,10 @@ def has_a_slip(store: Store) -> bool:
 
 
 def deleted(project: Project, connection: Connection, ids: Collection[str]) -> set[str]:
-    """Those that were written into the folder, and that no file of it has any more."""
+    """Those that were written into the folder, and that no file of it has any more.
+
+    Raises EvaltapError if a file that might have them cannot be read.
+    """
     moved = {
         id
         for id in ids
@@ -41,7 +43,4 @@ def deleted(project: Project, connection: Connection, ids: Collection[str]) -> s
         and (case := stored_cases.find(connection, id))
         and case.state == "written"
     }
-    if moved:
-        with suppress(EvaltapError):  # the file with the slip may be the one
-            return moved - {case.id for case in read_cases(project.golden)}
-    return set()
+    return moved and moved - {case.id for case in read_cases(project.golden)}

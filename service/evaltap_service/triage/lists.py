@@ -1,8 +1,10 @@
 """The lists of themes and of candidates, which the commands, the pages and the API all ask for."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
+from evaltap.errors import EvaltapError
 from evaltap.jsontext import storable
 from evaltap_service.db.queries import Connection
 from evaltap_service.db.store import Store
@@ -74,7 +76,9 @@ def list_themes(
 def with_cases_that_exist(
     project: Project, connection: Connection, themes: list[inbox.Theme]
 ) -> list[inbox.Theme]:
-    gone = case_files.deleted(project, connection, [t.case_id for t in themes if t.case_id])
+    gone = set[str]()
+    with suppress(EvaltapError):  # a slip in a file is a problem, and hides no failure
+        gone = case_files.deleted(project, connection, [t.case_id for t in themes if t.case_id])
     return [
         replace(t, case_id=None, marks=[m for m in t.marks if m in ("new", "growing")])
         if t.case_id in gone

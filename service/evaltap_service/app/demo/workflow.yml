@@ -11,10 +11,10 @@ jobs:
       run:
         working-directory: PROJECT_FOLDER
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           fetch-depth: 0
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
       # It must list evaltap, and what your agent and metrics import.

@@ -30,7 +30,8 @@ from evaltap import Exchange, Verdict, checks, metric
 @metric
 def replies(x: Exchange) -> Verdict | None:
     """The user gets an answer. Copy this to write a check of your own."""
-    if not x.reply and (x.error or x.tool_calls):
+    last = x.messages[-1]
+    if not x.reply and (x.error or last.tool_calls or last.role == "tool"):
         return None  # a crash is for `finishes`, and a handover needs no reply
     answered = bool(x.reply.strip())
     return Verdict(passed=answered, reason="" if answered else "the reply is empty")

@@ -83,8 +83,8 @@ class JudgeSettings(Section):
     """What the budgets count for a call of `sampled` code, whose real cost evaltap cannot see."""
     timeout: Seconds = Field(default=60, gt=0)
     """What one request has."""
-    max_tokens: int = Field(default=1000, gt=0)
-    """The longest answer, a reasoning model's thinking included."""
+    max_tokens: int | None = Field(default=None, gt=0)
+    """The longest answer, thinking included. By default 1,000, or 10,000 for a model that thinks."""
     max_characters: int = Field(default=100_000, ge=2000)
     """A longer transcript is shortened, longest parts first."""
 

@@ -87,7 +87,7 @@ def evidence_of(case: Case, result: CaseResult, start: CaseResult) -> Iterator[P
 def _for_long_prose(model: JudgeModel, prompt: str) -> JudgeModel:
     return replace(
         model,
-        max_tokens=model.max_tokens + len(prompt.encode()) // 3 + _TOKENS_TO_GROW,
+        max_tokens=model.most_output_tokens + len(prompt.encode()) // 3 + _TOKENS_TO_GROW,
         timeout=max(model.timeout, _LEAST_SECONDS),
         # A judge is held to a verdict's schema, and to a temperature at which it repeats itself.
         options={"temperature": None, **model.options, "response_format": None},

@@ -62,7 +62,7 @@ document.addEventListener("focusin", () => (lastRow = currentRow() ?? lastRow));
 
 // After an action, carry on from the row that took the place of the decided one.
 document.addEventListener("submit", (event) => {
-  sessionStorage.row = rows().indexOf(event.target.closest(".row"));
+  sessionStorage.row = rows().indexOf(event.target.closest(".row") ?? lastRow);
 });
 
 // A filter applies at once, and keeps the focus so that the arrow keys can go on to its next value.

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,7 +15,6 @@ from google.cloud.bigquery.retry import DEFAULT_JOB_RETRY
 from evaltap_service.base.config.sources import BigQuerySource
 from evaltap_service.base.errors import SourceMissing, Unavailable
 from evaltap_service.base.wording import size
-from evaltap_service.sources.base import BATCH_RECORDS
 from evaltap_service.sources.bigquery.sql import Queries, Query
 
 REQUEST_SECONDS = 60
@@ -23,6 +22,8 @@ QUERY_SECONDS = 900
 RETRY = bigquery.DEFAULT_RETRY.with_timeout(10)
 _JOB_RETRY = DEFAULT_JOB_RETRY.with_timeout(10)
 """Left alone, the client waits out an outage for 40 minutes, in silence."""
+_WAITING_RETRY = bigquery.DEFAULT_RETRY.with_timeout(2 * REQUEST_SECONDS)
+"""A request for results is held open while the query runs, and may fail late."""
 
 
 class TooLarge(Unavailable):
@@ -66,21 +67,23 @@ class Client:
     def run(self, query: Query) -> Result:
         """The rows are fetched as they are used, which belongs inside `explaining_errors`."""
         with self.explaining_errors():
-            rows = self.google.query_and_wait(
+            # Inserted and then awaited, so that the job is known whatever becomes of a request.
+            job = self.google.query(
                 query.sql,
-                job_config=self._job(query),
-                api_timeout=REQUEST_SECONDS,
-                wait_timeout=QUERY_SECONDS,
+                self._job(query),
                 retry=RETRY,
+                timeout=REQUEST_SECONDS,
                 job_retry=_JOB_RETRY,
-                page_size=BATCH_RECORDS,
             )
-            assert rows.job_id, "a query gets a job unless the client is told otherwise"
-            # The rows know the bytes processed, but only the job knows those billed.
-            job = self.google.get_job(
-                rows.job_id, rows.project, rows.location, retry=RETRY, timeout=REQUEST_SECONDS
-            )
-        self._billed += getattr(job, "total_bytes_billed", None) or 0
+            try:
+                rows = job.result(retry=_WAITING_RETRY, timeout=QUERY_SECONDS)
+            except BaseException:
+                with suppress(GoogleAPIError, OSError):
+                    job.cancel(retry=RETRY, timeout=REQUEST_SECONDS)  # its answer says the cost
+                raise
+            finally:
+                self._billed += job.total_bytes_billed or 0
+        assert isinstance(rows, bigquery.table.RowIterator)
         return Result(rows, job.created.timestamp(), (job.ended or job.created).timestamp())
 
     def dry_run(self, query: Query) -> int:
@@ -128,7 +131,7 @@ class Client:
             maximum_bytes_billed=self._config.maximum_bytes_billed,
             labels={"app": "evaltap", "evaltap_source": source},
             use_query_cache=False,  # a result must be as new as its job
-            **({"dry_run": True} if dry_run else {}),
+            **({"dry_run": True} if dry_run else {"job_timeout_ms": 1000 * QUERY_SECONDS}),
         )
 
     def _explained(self, error: Exception) -> Unavailable:

@@ -55,7 +55,9 @@ class Columns:
         if kind in ("TIMESTAMP", "DATETIME"):
             return sql, kind
         if kind == "STRING":
-            return f"SAFE_CAST({sql} AS TIMESTAMP)", "TIMESTAMP"
+            # A TIMESTAMP has microseconds, and a text with more digits casts to NULL.
+            in_microseconds = rf"REGEXP_REPLACE({sql}, r'(\.\d{{6}})\d+', r'\1')"
+            return f"SAFE_CAST({in_microseconds} AS TIMESTAMP)", "TIMESTAMP"
         if kind in ("INTEGER", "INT64", "FLOAT", "FLOAT64"):
             units = (f"WHEN {sql} < 1e{11 + 3 * n} THEN 1e{6 - 3 * n}" for n in range(3))
             scale = f"CASE {' '.join(units)} ELSE 1e-3 END"  # from seconds down to nanoseconds
