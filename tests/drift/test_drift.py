@@ -170,7 +170,7 @@ def test_accept_in_a_stale_tab_accepts_nothing_that_was_not_seen(team):
     alarms(team, traffic(0, 48, 0.05), traffic(48, 6, 0.2))
     with team.serving() as served:
         stale = form_of(served.get("/drift").text)
-    alarms(team, traffic(54, 12, 0.7))
+    alarms(team, traffic(54, 12, 0.3))
     with team.serving() as served:
         assert "has got worse" in served.post("/drift/accept", data=stale).text
     newer, _ = alarms(team, traffic(66, 20, 0.05), traffic(86, 4, 0.5))

@@ -71,6 +71,9 @@ def test_the_judge_queue_is_shared_and_a_dead_replica_s_calls_are_made_again(jud
     judged.configure(
         OFTEN, judge=model.settings(api_base="${JUDGE}", concurrency=4, daily_budget_usd=10**6)
     )
+    judged.environment["JUDGE"] = model.url
+    judged.log(chats(1))
+    judged.run("sweep")  # until a judge's cost is known, it gets only a few calls at a time
     with in_background(ScriptedModel()) as silent:
         silent.script = lambda _: eventually(lambda: victim.process.poll()) and Refuse(500)
         model.script = lambda r: eventually(lambda: silent.requests) and against_rudeness(r)
@@ -78,7 +81,7 @@ def test_the_judge_queue_is_shared_and_a_dead_replica_s_calls_are_made_again(jud
         with judged.serving() as victim:
             judged.environment["JUDGE"] = model.url
             with judged.serving() as survivor:
-                judged.log(chats(50))
+                judged.log(chats(49, start=1))
                 eventually(lambda: survivor.value("verdicts_total") >= 44)
                 victim.process.kill()
                 eventually(lambda: survivor.value("verdicts_total") == 50)

@@ -74,7 +74,9 @@ def test_it_reaches_only_the_judge_and_a_signed_in_person(team, model, webhook, 
     )
     team.log([marked_conversation()])
     quoting_all = score(0, "It is curt with " + " and ".join(list(MARKS.values())[:-1]))
-    model.script = lambda r: quoting_all if MARKS["prompt"] in transcript(r) else score(1, "Fine.")
+    model.script = lambda r: (
+        quoting_all if MARKS["prompt"] in transcript(r) else score(0, "It is terse.")
+    )
     team.run("sweep")
     team.run("themes")
     team.run("digest", "--send")

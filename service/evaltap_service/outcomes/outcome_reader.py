@@ -125,8 +125,9 @@ class OutcomeReader:
         with self._store.writing(stored_outcomes.LOCK) as connection:
             bookmarks.advance(connection, self._lane, batch)
             stored_outcomes.add(connection, self.config.name, parsed.outcomes)
-            billed = {(None, counts.OF_THE_SOURCE, "bytes_billed"): batch.bytes_billed}
-            counts.add(connection, self.config.name, billed if batch.bytes_billed else {})
+            if billed := batch.bytes_billed:
+                counted = None, counts.OF_THE_SOURCE, "bytes_billed"
+                counts.add(connection, self.config.name, {counted: billed})
             if batch.lost:
                 note_loss(connection, self.config.name, batch.lost)
             before = self._so_far(connection)

@@ -198,16 +198,15 @@ class Topic:
 
     def _checked(self, known: dict[int, Progress], extent: Extent) -> dict[int, Progress]:
         """The positions, less those of partitions that have been made again or cut back since."""
-        # Comparing fetches a batch again, so an idle partition is compared only once.
+        # Comparing fetches a batch again, so it is done only once while there is nothing to read.
+        # A poll for one partition may bring another's records, so then all are compared.
+        is_idle = known.keys() <= self._compared and all(
+            known.get(n, Progress()).offset == extent.end.get(n, 0) for n in self._client.assigned()
+        )
         doubtful = {
             number: progress.last_offset
             for number, progress in known.items()
-            if progress.can_compare(number, extent)
-            and (
-                extent.topic_id
-                or number not in self._compared
-                or progress.offset != extent.end[number]
-            )
+            if progress.can_compare(number, extent) and (extent.topic_id or not is_idle)
         }
         again = self._client.messages_at(doubtful) if doubtful else {}
         if self._client.is_rebalanced:
