@@ -19,6 +19,7 @@ from support.tools import RECEIPT, ROOT, TOOLS, installed
 
 QUIET = {"UV_PYTHON_DOWNLOADS": "never", "HF_HUB_DISABLE_TELEMETRY": "1"}
 UV = [sys.executable, "-m", "uv"]
+MAVEN_PLUGIN = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1"
 APT_STATE = TOOLS / ".apt"
 
 # Relative to itself, so that a copy of the folder works too.
@@ -201,9 +202,21 @@ class Maven:
     pins: Path
 
     def fetch(self, folder):
-        goal = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies"
+        goal = f"{MAVEN_PLUGIN}:copy-dependencies"
         shutil.copy(self.pins, folder / "pom.xml")
         run("mvn", "-q", "-B", goal, f"-DoutputDirectory={folder / 'jars'}", cwd=folder)
+
+
+@dataclass
+class MavenArchive:
+    artifact: str
+
+    def fetch(self, folder):
+        where = f"-Dartifact={self.artifact}", f"-DoutputDirectory={folder}"
+        run("mvn", "-q", "-B", f"{MAVEN_PLUGIN}:copy", *where, cwd=folder)
+        (archive,) = folder.glob("*.tar.gz")
+        run("tar", "-xzf", archive, cwd=folder)
+        archive.unlink()
 
 
 @dataclass
@@ -306,6 +319,7 @@ CATALOGUE = [
         ["alertmanager"],
     ),
     Tool("kafka", [Maven(ROOT / "tests/environments/kafka.xml")]),
+    Tool("apicurio", [MavenArchive("io.apicurio:apicurio-registry-app:2.3.1.Final:tar.gz:all")]),
     Tool("logrotate", [Debian(["logrotate"], within("usr/sbin", "logrotate"))], ["logrotate"]),
     Tool(
         "k8s",

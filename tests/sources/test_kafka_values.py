@@ -10,6 +10,7 @@ from types import SimpleNamespace
 from uuid import UUID
 
 import fastavro
+import httpx
 import pytest
 
 from evaltap.errors import EvaltapError
@@ -19,8 +20,9 @@ from evaltap_service.sources.kafka.values import Values
 from servers.kafka_fixtures import failure, problems
 from servers.scripted_http import ScriptedHttp
 from servers.scripted_model import in_background
-from support.processes import free_port
+from support.processes import free_port, program, running
 from support.team import chat, counts, outcomes
+from support.tools import fetched
 
 VERSION = UUID(int=0xABC)
 JSON = b'{"prompt": "Hi", "reply": "Ho"}'
@@ -105,6 +107,29 @@ def test_a_registry_that_is_down_stops_the_source_and_loses_nothing(team, topic,
     assert http.requests[0].authorization == "Basic a2V5Omh1bnRlcjJodW50ZXIy"
     cause = f"its schema 2 is not in the schema registry at {http.url}"
     assert team.sql("SELECT DISTINCT cause FROM rejections") == [(cause,)]
+
+
+@pytest.fixture
+def apicurio():
+    """The address of its API that follows Confluent's."""
+    (jar,) = (fetched("apicurio") or pytest.skip("needs Apicurio")).glob("*-runner.jar")
+    port = free_port()
+    options = [
+        "-XX:TieredStopAtLevel=1",
+        "-Dquarkus.http.host=127.0.0.1",
+        f"-Dquarkus.http.port={port}",
+    ]
+    url = f"http://127.0.0.1:{port}/apis/ccompat/v6"
+    with running([program("java"), *options, "-jar", jar], f"{url}/subjects"):
+        yield url
+
+
+def test_a_real_registry(team, topic, apicurio):
+    subject = f"{apicurio}/subjects/{topic.name}-value/versions"
+    id = httpx.post(subject, json=registered(CHAT), trust_env=False, timeout=60).json()["id"]
+    topic.add([confluent(each, avro(CHAT, HELLO)) for each in (id, id + 99)])
+    team.configure(topic.source(schema_registry={"url": apicurio}))
+    assert outcomes(team.json("sweep")) == {"used": 1, "rejected": 1}
 
 
 def test_avro_s_own_types_become_plain_values(read, http):
