@@ -146,9 +146,10 @@ def test_conversations_of_several_turns_raise_an_alarm_within_hours():
     assert np.mean([benchmark.day_of(found[0].fired_at) - at for at, found in runs]) < 4.5 / 24
 
 
-def test_once_an_accepted_fall_is_mended_the_next_is_an_alarm_from_the_mended_rate():
-    rate = whole(lambda day: 0.5 if 9 <= day < 11 else 0.4 if day >= 15 else 0.05)
-    _, (_, second) = watched(15.5, rate, an_hour=60, accept_on=10)
+@pytest.mark.parametrize(("mended", "again"), [(11, 15), (10.1, 11)])
+def test_once_an_accepted_fall_is_mended_the_next_is_an_alarm_from_the_mended_rate(mended, again):
+    rate = whole(lambda day: 0.5 if 9 <= day < mended else 0.4 if day >= again else 0.05)
+    _, (_, second) = watched(again + 0.5, rate, an_hour=60, accept_on=10)
     assert (second.rate_before, second.rate_after) == pytest.approx((0.95, 0.6), abs=0.04)
 
 

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import random
 import subprocess
 import sys
 from collections import defaultdict
@@ -335,3 +336,15 @@ def test_erasure_takes_the_comment_and_it_does_not_come_back(rated):
     rated.run("sweep")
     assert not any(b"Zebediah" in path.read_bytes() for path in rated.folder.glob(".evaltap/*"))
     assert rated.json("conversations")["conversations"] == [] and totals(rated)[:2] == [1, 1]
+
+
+@pytest.mark.slow
+def test_refunds_that_are_listed_days_late_raise_their_alarm_and_deleted_ones_take_it_back(team):
+    ages = range(14_400, 60, -6)
+    team.log(chat(age, conversation_id=age, timestamp=ago(minutes=age)) for age in ages)
+    team.configure(outcomes=[RATINGS | {"listed": "bad"}])
+    usual, more = random.Random(1).sample(ages, 200), [a for a in ages if a < 5000 and a % 12 == 6]
+    for listed, alarms in ((usual, 0), (usual + more, 1), (usual, 0)):
+        rate(team, *map(str, listed), header="conversation_id")
+        team.run("sweep")
+        assert len(team.json("drift")["alarms"]) == alarms

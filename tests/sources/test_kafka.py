@@ -83,6 +83,17 @@ def test_records_that_retention_dropped_unread_are_counted_as_lost(team, topic):
     assert (source["exchanges"], source["lost_records"]) == (4, 6)
 
 
+def test_so_are_those_of_a_partition_that_was_added(team, topic):
+    team.configure(topic.source())
+    team.run("sweep")
+    with topic.broker.admin() as admin:
+        admin.create_partitions({topic.name: 2})
+    topic.add(chats(10), partition=1)
+    topic.broker.expire(topic.name, 6, partition=1)
+    source = team.json("sweep")["sources"]["chats"]
+    assert (source["exchanges"], source["lost_records"]) == (4, 6)
+
+
 def test_a_dead_broker_is_an_error_and_stops_no_other_source(team, broker):
     dead = broker.source("chats", bootstrap_servers=f"127.0.0.1:{free_port()}", client=IMPATIENT)
     team.configure(dead, LOGS)

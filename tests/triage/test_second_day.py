@@ -54,6 +54,12 @@ def test_coverage_follows_the_cases_that_exist(covered, is_moved):
     assert len(read_cases(covered.folder / "golden")) == 1
 
 
+def test_undoing_leaves_no_moved_case_behind(covered):
+    covered.write("golden/tone/rude.yaml", covered.case.read_text())
+    covered.case.unlink()
+    assert "has been moved" in covered.refusal("undo", 1)
+
+
 def test_nothing_is_closed_under_a_case_that_may_not_exist(covered):
     covered.case.unlink()
     covered.write("golden/mine.yaml", "prompt: [")

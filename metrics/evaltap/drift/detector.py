@@ -48,6 +48,9 @@ class Detector(Struct):
             self.began = start
         changed: list[Alarm] = []
         warmed_up = not self.baseline and self.verdicts_seen >= rules.warm_up
+        if not self.open and start // HOUR > (self.at - BUCKET) // HOUR:
+            mended = [watch.follow_a_recovery(start) for watch in self.watches.values()]
+            self.refit_at = 0 if any(mended) else self.refit_at
         if not self.open and (start >= self.refit_at or warmed_up):
             changed += self._withdraw_patterns(start)
             changed += self._refit(start, rules)
@@ -143,8 +146,6 @@ class Detector(Struct):
             for watch in self.watches.values():
                 watch.baseline = None
             return []
-        for watch in self.watches.values():
-            watch.follow_a_recovery(now)
         from evaltap.drift.refitting import refit  # numpy is slow to load
 
         whole = self.watches[PASS_RATE]
@@ -221,6 +222,7 @@ class Detector(Struct):
             self.open.append(Alarm(now or self.at, []))
         alarm = self.open[-1]
         alarm.signals.append(signal)
+        further_falls.take_over(self.watches, signal)
         if signal.kind == "slice":
             self.watches[PASS_RATE].cusums = []  # their evidence is the slice's
         self._describe(alarm)

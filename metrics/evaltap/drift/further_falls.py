@@ -23,6 +23,13 @@ def watched(watches: Watches, firing: list[Alarm], time: float, seen: Seen) -> S
     return {signal: seen[signal.at_depth(0)] for signal in deep if signal.at_depth(0) in seen}
 
 
+def take_over(watches: Watches, signal: Signal) -> None:
+    """The conversations that showed a further fall are its own, and not the earlier alarm's."""
+    above, own = watches.get(signal.at_depth(signal.depth - 1)), watches[signal].breach
+    if above and above.breach and own and above.breach.worse.count > 2 * own.worse.count:
+        above.breach.worse.add(-own.worse.count, -own.worse.loss)
+
+
 def is_overtaken(watches: Watches, signal: Signal) -> bool:
     below = watches.get(_below(signal))
     return bool(below and below.breach)

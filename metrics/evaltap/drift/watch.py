@@ -13,12 +13,22 @@ from statistics import median
 from msgspec import Struct, field
 
 from evaltap.drift.baseline import Baseline
-from evaltap.drift.history import BUCKET, DAY, LONG_MEMORY_DAYS, MEMORY_DAYS, History, Period, Sums
+from evaltap.drift.history import (
+    BUCKET,
+    DAY,
+    HOUR,
+    LONG_MEMORY_DAYS,
+    MEMORY_DAYS,
+    History,
+    Period,
+    Sums,
+)
 
 _RECOVERED = 7.0
 _LEAST_DECLINE = 0.015
 _BORROWED_MARGIN = 0.05
 _FAR_WORSE, _ENOUGH_FOR_A_LEVEL = 0.1, 50
+_MENDED_FOR = 6 * HOUR
 _ANOTHER_LEVEL, _LEVEL_EVIDENCE = 0.03, 9.0
 """Two stretches are at different levels if their rates are so far apart, by this log-likelihood ratio."""
 
@@ -103,20 +113,31 @@ class Watch(Struct):
             level = of_the_breach.moved(since, loss / count)
             self.baseline = level.with_margin(level.margin + _FAR_WORSE + 1 / math.sqrt(count))
 
-    def follow_a_recovery(self, now: float) -> None:
-        """If an accepted fall has been mended since, its rate must not stay on as a baseline or a pattern."""
-        history, lately = self.history, self.history.between(now - DAY, now)
-        before = [
-            d.rate
-            for d in history.days.values()
-            if d.start < now - 2 * DAY and d.count >= _ENOUGH_FOR_A_LEVEL
-        ]
-        if not (before and self.accepted_at and 1 < (now - self.accepted_at) / DAY < MEMORY_DAYS):
-            return
-        if lately.count >= _ENOUGH_FOR_A_LEVEL and lately.rate < median(before) - _FAR_WORSE:
-            levels = _split(history.buckets_between(0, now - DAY))
-            for level, later in pairwise([*levels, lately]):
-                history.shift((level.start, later.start), level.rate, lately.rate)
+    def follow_a_recovery(self, now: float) -> bool:
+        """Whether an accepted fall has just proved to be mended.
+
+        Its rate is then taken out of the past, where it would stay on as a baseline or a pattern.
+        """
+        if not (self.accepted_at and _MENDED_FOR < now - self.accepted_at < MEMORY_DAYS * DAY):
+            return False
+        history = self.history
+        days = [day.rate for day in history.days.values() if day.count >= _ENOUGH_FOR_A_LEVEL]
+        is_busy = history.between(now - _MENDED_FOR, now).count >= 2 * _ENOUGH_FOR_A_LEVEL
+        buckets = history.buckets_between(now - (_MENDED_FOR if is_busy else DAY), now)
+        if not days or not buckets:
+            return False
+        # Hours from before and after the mending give a rate that it never had.
+        lately, *changes = _split(buckets)
+        if changes or lately.count < _ENOUGH_FOR_A_LEVEL:
+            return False
+        if lately.rate >= median(days) - _FAR_WORSE:
+            return False
+        levels = _split(history.buckets_between(0, lately.start) or [lately])
+        # A few good hours may be luck, and would make the usual rate look like a fall.
+        at_worst = lately.rate + 2 * math.sqrt(lately.loss + 1) / lately.count
+        for level, later in pairwise([*levels, lately]):
+            history.shift((level.start, later.start), level.rate, min(level.rate, at_worst))
+        return True
 
     def levels(self, since: float, until: float) -> list[Sums]:
         """That time in stretches, split wherever the rate has changed, with its pattern taken out."""

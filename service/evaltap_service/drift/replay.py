@@ -26,6 +26,8 @@ from evaltap_service.record import source_states
 
 _STRAGGLERS = 20
 """Fewer conversations than this, over a day late, are not worth going over all the history for."""
+_CORRECTIONS = 5
+"""Nor are fewer verdicts than this that came late as failures, or were changed, as a sheet's are."""
 
 
 class Replay:
@@ -107,18 +109,21 @@ class Replay:
         return detector
 
     def _checkpoint(self) -> Detector:
-        """A new detector if history has been added that the stored one has already passed."""
+        """A new detector if history has been added or changed that the stored one has already passed."""
         if not (saved := self._saved) or self._upgraded_at:
             return Detector()
         detector = msgspec.msgpack.decode(zlib.decompress(saved.checkpoint), type=Detector)
         since = saved.touched_from
         if since is None or since >= min(detector.at, saved.through - DAY):
             return detector
-        stored = sums.conversations(self._connection, self._series, since, detector.at)
-        whole = detector.baseline and detector.watches[PASS_RATE]
-        if whole and stored - whole.history.between(since, detector.at).count < _STRAGGLERS:
-            return detector
-        return Detector()
+        if not detector.baseline:
+            return Detector()
+        stored = sums.totals(self._connection, self._series, since, detector.at)
+        seen = detector.watches[PASS_RATE].history.between(since, detector.at)
+        is_same = (
+            stored.count - seen.count < _STRAGGLERS and abs(stored.loss - seen.loss) < _CORRECTIONS
+        )
+        return detector if is_same else Detector()
 
     def _take_over(self, detector: Detector) -> None:
         """An alarm that was firing when the checkpoint went goes on as the same alarm, or ends."""

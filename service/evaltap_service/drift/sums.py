@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import sqlalchemy as sa
 
-from evaltap.drift.history import BUCKET
+from evaltap.drift.history import BUCKET, Sums
 from evaltap.drift.signals import COVERAGE, PASS_RATE, SCORE, Signal
 from evaltap_service.base.clock import HOUR
 from evaltap_service.db.queries import Connection, upsert
@@ -37,11 +37,12 @@ def add(
     upsert(connection, drift_sums, rows, add=SUMS)
 
 
-def conversations(connection: Connection, series: Series, since: float, until: float) -> int:
+def totals(connection: Connection, series: Series, since: float, until: float) -> Sums:
     sums = drift_sums.c
-    query = sa.select(sa.func.sum(sums.conversations)).where(series.within(drift_sums))
+    query = sa.select(sa.func.sum(sums.conversations), sa.func.sum(sums.failed))
     query = query.where(sums.label == "", sums.start >= int(since), sums.start < int(until))
-    return int(connection.scalar(query) or 0)
+    count, failed = connection.execute(query.where(series.within(drift_sums))).one()
+    return Sums(since, int(count or 0), failed or 0)
 
 
 def buckets(

@@ -15,8 +15,7 @@ from evaltap_service.base.problems import FaultRate, Problem
 from evaltap_service.base.wording import counted, duration, one_line, when
 from evaltap_service.db.queries import Connection
 from evaltap_service.drift import stored_alarms
-from evaltap_service.health import silence, sink_health
-from evaltap_service.health.digest import stored_digests
+from evaltap_service.health import silence, sink_health, stored_digests
 from evaltap_service.health.report import Report
 from evaltap_service.judges import judge_spend
 from evaltap_service.outcomes.report import outcome_problems

@@ -43,6 +43,7 @@ class Sheets:
             self._known = readings.sheets(connection, config.name)
         self._files = sheet_files(config, root, (s.path for s in self._known if s.is_there))
         self._unclaimed = {each.id: each for each in self._known}
+        self._expected = dict(self._unclaimed)
 
     def read(self) -> list[SourceProblem]:
         problems = []
@@ -140,15 +141,12 @@ class Sheets:
         is_all = content.is_whole and not grown and bool(parsed.outcomes or not parsed.rejections)
         save = stored_outcomes.replace if is_all else stored_outcomes.add
         with self._store.writing(stored_outcomes.LOCK) as connection:
-            stored = readings.sheets(connection, self._config.name)
-            if next((each for each in stored if each.id == id), None) != earlier:
-                raise WriteConflict
+            self._save_unless_overtaken(connection, sheet)
             save(connection, id, parsed.outcomes)
             # What the source gave before it had this sheet, as a topic or in an earlier release.
             stored_outcomes.withdraw_from(
                 connection, self._config.name, {each.subject for each in parsed.outcomes}
             )
-            readings.save_sheet(connection, sheet)
             self._after_saving(connection)
         return content.problem
 
@@ -170,7 +168,15 @@ class Sheets:
 
     def _save_sheet(self, sheet: Sheet) -> None:
         with self._store.writing(stored_outcomes.LOCK) as connection:
-            readings.save_sheet(connection, sheet)
+            self._save_unless_overtaken(connection, sheet)
+
+    def _save_unless_overtaken(self, connection: Connection, sheet: Sheet) -> None:
+        """Every sheet is compared: another replica may have made one of the same file at another size."""
+        stored = {each.id: each for each in readings.sheets(connection, self._config.name)}
+        if stored != self._expected:
+            raise WriteConflict
+        readings.save_sheet(connection, sheet)
+        self._expected[sheet.id] = sheet
 
 
 def _is_an_edit(file: SheetFile, ours: set[bytes], sheet: Sheet, its: set[bytes]) -> bool:

@@ -14,7 +14,7 @@ from evaltap_service.db.queries import Connection, recall, remember
 from evaltap_service.db.store import Store
 from evaltap_service.project import Project
 from evaltap_service.record.kept_exchanges import LOCK
-from evaltap_service.triage import decision_log, stored_cases
+from evaltap_service.triage import case_files, decision_log, stored_cases
 from evaltap_service.triage.case_drafts import CaseDraft
 from evaltap_service.triage.decision_log import Decision
 from evaltap_service.triage.review_branch import Change, ReviewBranch
@@ -78,7 +78,7 @@ class Delivery:
             ) from error
 
     def withdraw(self, connection: Connection, withdrawn: list[StoredCase], decision: int) -> None:
-        """Withdraw all the cases, or none if a file in the golden folder has been edited."""
+        """Withdraw all the cases, or none if a file in the golden folder has been edited or moved."""
         golden = self._project.golden
         files = {golden / f"{c.id}.yaml": c.checksum for c in withdrawn if c.state == "written"}
         for path, checksum in files.items():
@@ -86,6 +86,11 @@ class Delivery:
                 raise EvaltapError(
                     f"{path} has been edited since; delete it yourself, then try again"
                 )
+        absent = {path.stem for path in files if not path.exists()}
+        if moved := absent - case_files.deleted(self._project, connection, absent):
+            raise EvaltapError(
+                f"the case `{min(moved)}` has been moved since; delete it yourself, then try again"
+            )
         for case in withdrawn:
             stored_cases.withdraw(connection, case, decision)
         for path in files:

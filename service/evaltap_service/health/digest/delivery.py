@@ -12,7 +12,7 @@ from evaltap_service.base.errors import Unavailable
 from evaltap_service.db.queries import recall, remember
 from evaltap_service.db.store import Store
 from evaltap_service.drift.alarms import Drift
-from evaltap_service.health.digest import stored_digests
+from evaltap_service.health import stored_digests
 from evaltap_service.health.digest.figures import Digest, compile_digest, theme_templates
 from evaltap_service.health.digest.text import Line, for_slack, lines
 from evaltap_service.project import Project

@@ -102,7 +102,7 @@ def compile_digest(project: Project, store: Store, until: float | None = None) -
         rates = []
         for name in ids:
             running = project.sources_running(name)
-            its = [histories[source, name] for source in running]
+            its = [histories[source, name] for source in sources]
             rates.append(_rate(name, its, since, kinds_touching(problems, running, name)))
         alarms = [
             AlarmEntry(

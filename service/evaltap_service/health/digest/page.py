@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Response
 
 from evaltap_service.base.errors import NotFound
-from evaltap_service.health.digest import stored_digests
+from evaltap_service.health import stored_digests
 from evaltap_service.health.digest.figures import Digest, compile_digest, theme_templates
 from evaltap_service.health.digest.text import lines
 from evaltap_service.shell.site import Context

@@ -34,6 +34,8 @@ class Progress(Struct, frozen=True, omit_defaults=True):
     offset: int = 0
     end: int = 0
     """Where the partition ended when we last looked."""
+    partitions: int = 0
+    """How many the topic had then."""
     topic_id: str | None = None
     last_offset: int = -1
     last_hash: str = ""

@@ -174,6 +174,7 @@ class Topic:
         # A backfill must give each record the place that the live lane gives it.
         known = stored(self._topic, bookmarks.live_positions() or {}) | before
         checked = self._checked({n: known[n] for n in ours if n in known}, extent)
+        partitions_before = max((each.partitions for each in before.values()), default=0)
         at = {}
         for number in ours:
             progress, first = checked.get(number, Progress()), extent.first[number]
@@ -182,10 +183,13 @@ class Topic:
                 opening.lost += max(0, first - progress.offset)
             else:
                 progress = Progress(self._start(number, within, extent), remade=progress.remade)
+                # It was added since a sweep, so all that it has dropped is unread.
+                opening.lost += first * (0 < partitions_before <= number)
             at[number] = replace(
                 progress,
                 offset=max(progress.offset, first),
                 end=extent.end[number],
+                partitions=len(extent.end),
                 topic_id=extent.topic_id or progress.topic_id,
             )
         if 0 in at and 0 in before and at[0].remade > before[0].remade:
