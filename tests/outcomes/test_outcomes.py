@@ -11,8 +11,9 @@ import pytest
 
 from benchmarks.workload import METRICS, reference
 from evaltap_service.base import clock
+from evaltap_service.outcomes.sheet_files import SheetFile
 from support.ratings import RATINGS, rate, totals, turn
-from support.team import LOGS, POLITE, ago, chat
+from support.team import EVALTAP, LOGS, POLITE, ago, chat
 
 
 @pytest.fixture
@@ -124,6 +125,25 @@ def test_a_file_that_is_rotated_before_its_end_is_read_loses_and_repeats_nothing
         team.run("sweep")
     found = team.json("outcomes")
     assert (found["outcomes"]["thumbs"]["unmatched"], found["sources"]["thumbs"]["used"]) == (5, 5)
+
+
+def test_two_replicas_that_find_a_new_file_at_different_sizes_count_it_once(rated, monkeypatch):
+    def add(id):
+        rated.log([{"conversation_id": id, "value": "down"}], "ratings/r.jsonl")
+
+    def read_and_be_overtaken(file, skipped):
+        content = read(file, skipped)
+        add("second")
+        subprocess.run([EVALTAP, "sweep"], cwd=rated.folder, check=True, capture_output=True)
+        return content
+
+    rated.configure(outcomes=[RATINGS | {"path": "ratings/r.jsonl"}])
+    add("first")
+    read = SheetFile.read
+    monkeypatch.setattr(SheetFile, "read", read_and_be_overtaken)
+    rated.processes = False
+    rated.run("sweep")
+    assert rated.json("outcomes")["sources"]["thumbs"]["used"] == 2
 
 
 def test_files_beside_the_path_are_read_only_if_they_come_from_rotation(team):
