@@ -65,8 +65,8 @@ def first_verdict(rollout: Rollout, seed: int) -> tuple[str, int]:
             if step % STEPS_AN_HOUR == 0:
                 ours.append((Moments(), Moments()))
             for moments, count, total in zip(ours[-1], arms, passed[step], strict=True):
-                moments.count += count
-                moments.squares = moments.total = moments.total + total
+                moments.add(1, times=total)
+                moments.add(0, times=count - total)
             found = compare(ours, among=len(hours))
             decisions.append(found.decide(MARGIN, strict=True) if found else "undecided")
         verdict = overall(decisions)

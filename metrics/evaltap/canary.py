@@ -25,13 +25,21 @@ class Moments:
     """The moments of one number for each conversation, such as the share of its verdicts that passed."""
 
     count: float = 0
+    weight: float = 0
     total: float = 0
-    squares: float = 0
+    # Sums of the squared weight times 1, the value and its square.
+    spread: tuple[float, float, float] = (0, 0, 0)
 
-    def add(self, value: float) -> None:
-        self.count += 1
-        self.total += value
-        self.squares += value * value
+    def add(self, value: float, weight: float = 1, times: int = 1) -> None:
+        self.count += times
+        self.weight += times * weight
+        self.total += times * weight * value
+        squared, (ones, values, squares) = times * weight * weight, self.spread
+        self.spread = ones + squared, values + squared * value, squares + squared * value * value
+
+    def squared_errors(self, mean: float) -> float:
+        ones, values, squares = self.spread
+        return max(0, squares - 2 * mean * values + mean * mean * ones)
 
 
 @dataclass(frozen=True)
@@ -106,18 +114,17 @@ def compare(
     The intervals of `among` such comparisons all hold together, at all times, 95% of the time.
     """
     shared = [
-        (a.count * b.count / (a.count + b.count), a, b) for a, b in hours if a.count and b.count
+        (a.weight * b.weight / (a.weight + b.weight), a, b) for a, b in hours if a.count and b.count
     ]
     if not shared:
         return None
     weight = sum(w for w, _, _ in shared)
     means, counts, variance = [], [], 0.0
     for arm in ([(w / weight, a) for w, a, _ in shared], [(w / weight, b) for w, _, b in shared]):
-        mean = round(sum(w * m.total / m.count for w, m in arm), 12)  # or all passes may not be 1
-        size = 1 / sum(w * w / m.count for w, m in arm)
+        mean = round(sum(w * m.total / m.weight for w, m in arm), 12)  # or all passes may not be 1
+        size = 1 / sum((w / m.weight) ** 2 * m.spread[0] for w, m in arm)
         variance += _UNSEEN * is_rate / size**2 + sum(
-            (w / m.count) ** 2 * max(0, m.squares - 2 * mean * m.total + m.count * mean**2)
-            for w, m in arm
+            (w / m.weight) ** 2 * m.squared_errors(mean) for w, m in arm
         )
         means.append(mean)
         counts.append(int(sum(m.count for _, m in arm)))

@@ -47,11 +47,11 @@ class _AbsentExpectations:
 
 def grade(metric: Metric, exchange: Exchange) -> Verdict:
     """Grade one exchange. Whatever the metric raises or returns becomes a verdict."""
-    ruled_out = screen(metric, exchange)
+    ruled_out = rule_out(metric, exchange)
     return apply(metric, exchange) if ruled_out is None else ruled_out
 
 
-def screen(metric: Metric, exchange: Exchange) -> Verdict | None:
+def rule_out(metric: Metric, exchange: Exchange) -> Verdict | None:
     """The first half of `grade`: a verdict if the metric does not apply, at no cost."""
     if exchange.omitted:
         # Skipping only the failures would push the pass rate up.
@@ -71,7 +71,7 @@ def screen(metric: Metric, exchange: Exchange) -> Verdict | None:
 
 
 def apply(metric: Metric, exchange: Exchange) -> Verdict:
-    """The second half of `grade`, for an exchange that `screen` let through."""
+    """The second half of `grade`, for an exchange that `rule_out` let through."""
     # A judge of one turn is shown the latest turns in any case, so it can do without the first.
     if exchange.history_omitted and metric.kind == "check":
         exchange = _guarded(exchange)

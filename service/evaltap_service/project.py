@@ -185,6 +185,11 @@ class Project:
     def sample_rate(self, metric: Metric) -> float:
         return self.settings.judge.sample_rate if metric.sample_rate is None else metric.sample_rate
 
+    def is_screened(self, metric: Metric) -> bool:
+        """A judge that grades everything has nothing to steer."""
+        is_on = metric.sampled and self.settings.judge.screen == "auto"
+        return is_on and 0 < self.sample_rate(metric) < 1
+
     def price_of(self, model: JudgeModel) -> Price:
         settings, name = self.settings.judge, model.name or ""
         own = settings.price if settings.model in (name, None) else None

@@ -10,7 +10,17 @@ from evaltap.drift import further_falls
 from evaltap.drift.alarm import Alarm
 from evaltap.drift.baseline import Baseline
 from evaltap.drift.history import BUCKET, DAY, HOUR, LONG_MEMORY_DAYS, MEMORY_DAYS, WEEK, Sums
-from evaltap.drift.signals import COVERAGE, FEWEST_OF_A_SLICE, PASS_RATE, RISES, Rules, Seen, Signal
+from evaltap.drift.signals import (
+    COVERAGE,
+    FEWEST_OF_A_SLICE,
+    PASS_RATE,
+    RISES,
+    SUSPECTS,
+    Rules,
+    Seen,
+    Signal,
+)
+from evaltap.drift.suspects import Generation, rises_over
 from evaltap.drift.watch import Breach, Watch, log_ratio
 
 _MOST_SLICES, _ROOM_FOR_NEW_SLICES = 60, 20
@@ -31,6 +41,7 @@ class Detector(Struct):
     refit_at: float = 0.0
     verdicts: int = 0
     conversations: float = 0
+    screen: Generation = field(default_factory=Generation)
 
     @property
     def baseline(self) -> Baseline | None:
@@ -42,8 +53,13 @@ class Detector(Struct):
         whole = self.watches.get(PASS_RATE)
         return round(whole.history.count * self.verdicts / self.conversations) if whole else 0
 
-    def observe(self, start: float, seen: Seen, verdicts: int, rules: Rules) -> list[Alarm]:
-        """Take the next bucket. Returns the alarms that this fired, ended or withdrew."""
+    def observe(
+        self, start: float, seen: Seen, verdicts: int, rules: Rules, screen: int = 0
+    ) -> list[Alarm]:
+        """Take the next bucket. Returns the alarms that this fired, ended or withdrew.
+
+        `screen` is the generation of the screen that picked the suspects, if `seen` has any.
+        """
         if start - self.at > MEMORY_DAYS * DAY:  # nothing that it knew is left
             self.began = start
         changed: list[Alarm] = []
@@ -57,7 +73,8 @@ class Detector(Struct):
         self.at = start + BUCKET
         self.verdicts += verdicts
         self.conversations += seen.get(PASS_RATE, (0, 0))[0]
-        breached, recovered = [], []
+        breached = []
+        recovered = self._follow_the_screen(start, screen, rules) if SUSPECTS in seen else []
         further = further_falls.watched(self.watches, self.open, start, seen) if self.open else {}
         for signal, (count, loss) in {**seen, **further}.items():
             if not (watch := self.watches.get(signal) or self._new_watch(signal)):
@@ -76,7 +93,8 @@ class Detector(Struct):
                     continue
             threshold = rules.threshold + (self._slices_share() if signal.kind == "slice" else 0)
             turns = max(1, verdicts / count) if signal == PASS_RATE and count else 1
-            if watch.test(start, count, loss, RISES[signal.kind], threshold, turns):
+            rises = rises_over(watch.baseline) if signal == SUSPECTS else RISES[signal.kind]
+            if watch.test(start, count, loss, rises, threshold, turns):
                 breached.append(signal)
         for signal in sorted(breached, key=self._rank):
             changed.append(self._raise(signal))
@@ -93,7 +111,10 @@ class Detector(Struct):
             return []
         began = min(alarm.began_at for alarm in accepted)
         self.watches = {signal: w for signal, w in self.watches.items() if not signal.depth}
-        whole = self._accept_present_level(self.watches[PASS_RATE], began)
+        # The suspects may have shown a fall that the uniform sample is still too small to show.
+        suspects, self.screen = self.watches.pop(SUSPECTS, Watch()), Generation()
+        confirmed = suspects.breach.excess.rate if suspects.breach else 0
+        whole = self._accept_present_level(self.watches[PASS_RATE], began, confirmed)
         for signal, watch in self.watches.items():
             if signal != PASS_RATE:
                 self._accept_present_level(watch, began, whole if signal.kind == "slice" else 0)
@@ -101,7 +122,8 @@ class Detector(Struct):
             alarm.ended_at = alarm.resolved_at = self.at
             alarm.accepted_by = who
         self._refit(self.at, rules)
-        lead = self.watches.get(accepted[-1].signals[0].at_depth(0))
+        first = accepted[-1].signals[0].at_depth(0)
+        lead = self.watches.get(PASS_RATE if first == SUSPECTS else first)
         if lead and lead.baseline and not lead.is_borrowed:
             accepted[-1].rate_after = 1 - lead.baseline.rate
         return accepted
@@ -123,6 +145,16 @@ class Detector(Struct):
         watch.breach, watch.cusums, watch.accepted_at = None, [], self.at
         return gap
 
+    def _follow_the_screen(self, now: float, generation: int, rules: Rules) -> list[Signal]:
+        """Keep the suspects' baseline fitted. A breach that a new generation cannot follow is returned."""
+        watch = self.watches.setdefault(SUSPECTS, Watch())
+        if generation != self.screen.number:
+            self.screen, watch.baseline, watch.cusums = Generation(generation, now), None, []
+            return [SUSPECTS] if watch.breach else []
+        if not self.open and now >= self.screen.refit_at:
+            self.screen.refit(watch, self.baseline, self.ended, now, rules.tolerance)
+        return []
+
     def _new_watch(self, signal: Signal) -> Watch | None:
         if signal.kind == "slice" and len(self.watches) >= _MOST_SLICES + _ROOM_FOR_NEW_SLICES:
             return None
@@ -133,7 +165,7 @@ class Detector(Struct):
 
     def _slices_share(self) -> float:
         """The slices share their part of the budget, so each needs this much more evidence."""
-        return math.log(max(1, len(self.watches) - 3))
+        return math.log(max(1, len(self.watches.keys() - {SUSPECTS}) - 3))
 
     def _refit(self, now: float, rules: Rules) -> list[Alarm]:
         age = now - self.began
@@ -216,6 +248,7 @@ class Detector(Struct):
             or signal.at_depth(signal.depth - 1) == self.open[-1].signals[0]
             or (
                 signal.at_depth(0) in (PASS_RATE, COVERAGE)
+                and (signal, self.open[-1].signals[0]) != (PASS_RATE, SUSPECTS)
                 and self._breach(signal).worse.start > self.open[-1].fired_at + _SAME_INCIDENT
             )
         ):
@@ -234,6 +267,9 @@ class Detector(Struct):
         alarm.baseline_from = breach.baseline.start
         alarm.began_at = min(breach.worse.start, alarm.fired_at - BUCKET)
         alarm.rate_before, alarm.rate_after = 1 - breach.baseline.rate, 1 - breach.worse.rate
+        if alarm.signals[0] == SUSPECTS and (whole := self.baseline):
+            alarm.baseline_from, alarm.rate_before = whole.start, 1 - whole.rate
+            alarm.rate_after = max(0, alarm.rate_before - breach.excess.rate)
 
     def _follow(self, alarm: Alarm, recovered: list[Signal]) -> list[Alarm]:
         """Let go of the signals that have come back, and end the alarm with the last of them."""
@@ -258,6 +294,9 @@ class Detector(Struct):
         """A slice that has no traffic cannot recover: a release that was rolled back, say."""
         breach, watch = self._breach(signal), self.watches[signal]
         silence = self.at - breach.last_seen
+        if signal == SUSPECTS:  # the screen has been switched off, while the judge goes on
+            since = self.watches[PASS_RATE].history.between(breach.last_seen + BUCKET, self.at)
+            return silence > DAY and since.count >= FEWEST_OF_A_SLICE
         if signal.kind != "slice" or silence < (HOUR if watch.is_borrowed else DAY):
             return False
         whole = self.watches[PASS_RATE].history

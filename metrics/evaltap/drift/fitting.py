@@ -39,11 +39,17 @@ class Past:
 
 
 def fit(
-    history: History, past: Past, least: float, tolerance: float | None, turns: float = 1
+    history: History,
+    past: Past,
+    least: float,
+    tolerance: float | None,
+    turns: float = 1,
+    part: float = 1,
 ) -> Baseline | None:
     """From the latest week, or as much more as holds `least` conversations. None if nothing does.
 
-    `turns` is the mean number of verdicts in a conversation.
+    `turns` is the mean number of verdicts in a conversation, and `part` the share of the metric's
+    failures that this signal counts.
     """
     today = int(past.now // DAY)
     days = range(max(today - MEMORY_DAYS, min(history.buckets)), today + 1)
@@ -63,11 +69,11 @@ def fit(
     error = math.sqrt(variance / count)
     # A baseline of few days may have caught only good ones.
     youth = max(0, 1 / max(1, (past.until - start) / DAY) - 1 / 6.9)
-    assumed = tolerance or _YOUNG_WOBBLE
+    assumed = tolerance or part * _YOUNG_WOBBLE
     margin = max(assumed, 2 * error) + assumed * youth if tolerance or youth else 0
     if tolerance is None:
         settled = every * (calm & (times < past.until))
-        margin = max(margin, error, _wobble(settled, variance), _YOUNG_WOBBLE * bool(seasons))
+        margin = max(margin, error, _wobble(settled, variance), assumed * bool(seasons))
     return Baseline(float(start), float(rate), float(margin), seasons, dispersion)
 
 

@@ -79,6 +79,14 @@ class History(Struct):
             self.days[day].loss += by
         self.days = {day: self.days[day] for day in self.buckets}
 
+    def scale(self, until: float, factor: float) -> None:
+        """Multiply the rate before a time. Sums only shrink, so that they never seem surer than they are."""
+        for bucket in self.buckets_between(0, until):
+            day, slot = divmod(int(bucket.start // BUCKET), BUCKETS_A_DAY)
+            count, loss = bucket.count / max(1, factor), bucket.loss * min(1, factor)
+            _PAIR.pack_into(self.buckets[day], _PAIR.size * slot, count, loss)
+            self.days[day].add(count - bucket.count, loss - bucket.loss)
+
     def _each(self, days: Iterable[int]) -> Iterator[tuple[int, int, float, float]]:
         for day in days:
             for slot, (count, loss) in enumerate(_PAIR.iter_unpack(self.buckets.get(day, b""))):

@@ -27,13 +27,7 @@ def refit(
     turns: float,
 ) -> None:
     """`enough` is the conversations that the whole needs, and `age` how long it has been watched."""
-    past = Past(
-        now,
-        now - min(DAY, age / 4),
-        [alarm.period for alarm in ended],
-        [alarm.period for alarm in ended if alarm.repeats_every == DAY],
-        [alarm.period for alarm in ended if alarm.repeats_every],
-    )
+    past = past_of(ended, now, age)
     whole = watches[PASS_RATE]
     whole.baseline = fit(whole.history, past, enough, tolerance, turns) or whole.baseline
     for signal, watch in watches.items():
@@ -46,6 +40,16 @@ def refit(
             elif found:
                 least = _COVERAGE_MARGIN * (1 - found.rate)
                 watch.baseline = found.with_margin(max(found.margin, least))
+
+
+def past_of(ended: Sequence[Alarm], now: float, age: float) -> Past:
+    return Past(
+        now,
+        now - min(DAY, age / 4),
+        [alarm.period for alarm in ended],
+        [alarm.period for alarm in ended if alarm.repeats_every == DAY],
+        [alarm.period for alarm in ended if alarm.repeats_every],
+    )
 
 
 def _refit_slice(watch: Watch, whole: Watch, past: Past, tolerance: float | None) -> None:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from evaltap.drift.watch import Rises
 
-Kind = Literal["pass_rate", "coverage", "slice", "score"]
+Kind = Literal["pass_rate", "suspects", "coverage", "slice", "score"]
 
 
 class Signal(NamedTuple):
@@ -22,12 +22,16 @@ class Signal(NamedTuple):
 
 PASS_RATE, COVERAGE, SCORE = Signal("pass_rate"), Signal("coverage"), Signal("score")
 
+SUSPECTS = Signal("suspects")
+"""The share of all traffic that a screen suspects and its judge fails: see `suspects.py`."""
+
 Seen = Mapping[Signal, tuple[float, float]]
 """In one bucket, each signal's count of conversations and their loss."""
 
 # The weights share out one budget of false alarms. An incident goes by the first kind that it shows.
 RISES: dict[Kind, Rises] = {
     "pass_rate": ((0.02, 0.01), (0.05, 0.6), (0.1, 0.2), (0.2, 0.05)),
+    "suspects": ((0.01, 0.3), (0.03, 0.1)),
     "coverage": ((1, 0.02),),
     "slice": ((0.12, 0.045), (0.35, 0.045)),
     "score": ((0.05, 0.015), (0.15, 0.015)),

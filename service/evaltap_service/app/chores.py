@@ -8,9 +8,14 @@ from evaltap.errors import EvaltapError
 from evaltap_service.base.config.sinks import SinkConfig
 from evaltap_service.base.errors import Unavailable
 from evaltap_service.base.wording import counted
+from evaltap_service.db.store import Store
+from evaltap_service.drift.stored_alarms import detector_states
 from evaltap_service.ingest.monitor import Monitor
+from evaltap_service.judges.screens.upkeep import keep_screens
 from evaltap_service.outcomes.outcome_reader import OutcomeReader
 from evaltap_service.outcomes.upkeep import OutcomeUpkeep
+from evaltap_service.project import Project
+from evaltap_service.record.metric_versions import ids_of_metrics
 from evaltap_service.retention.pruning import prune_project
 from evaltap_service.sinks.delivery import deliver, job_name
 
@@ -53,9 +58,17 @@ def chores_after_reading(
         [Chore("joining outcomes", "10s", outcomes.join)],
         [Chore("rereading", "10s", outcomes.reread)],
         [Chore(DRIFT_DETECTION, project.settings.drift.every, detect_drift)],
+        [Chore("learning screens", "10m", partial(tend_screens, project, store))],
         list(map(delivery, project.settings.sinks)),
         [Chore("pruning", "1h", partial(prune_project, project, store))],
     ]
+
+
+def tend_screens(project: Project, store: Store) -> None:
+    ids = ids_of_metrics(store, list(filter(project.is_screened, project.metrics.values())))
+    with store.reading() as connection:
+        states = detector_states(connection, ids.values())
+    keep_screens(project, store, {series for series, state in states.items() if state.alarmed})
 
 
 def _reading(reader: OutcomeReader) -> Chore:

@@ -9,7 +9,7 @@ from typing import Any
 from evaltap.definition import Metric
 from evaltap.errors import EvaltapError, suggest
 from evaltap.exchange import Exchange
-from evaltap.grading import screen
+from evaltap.grading import rule_out
 from evaltap.hashing import digest
 from evaltap.judging import calibration
 from evaltap.judging.calibration import Accuracy, Estimate, Labelled
@@ -156,7 +156,7 @@ class Audit:
 
         def again(labelled: tuple[Any, Exchange]) -> None:
             row, x = labelled
-            if (verdict := screen(metric, x)) is None:
+            if (verdict := rule_out(metric, x)) is None:
                 verdict = with_retries(lambda: calls.grade_afresh(metric, x))
             if verdict.call and verdict.call.trouble:
                 raise Unavailable(f"the judge `{metric.name}`: {verdict.reason}")

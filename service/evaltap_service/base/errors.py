@@ -8,7 +8,7 @@ class NotFound(EvaltapError):
 
 
 class Changed(EvaltapError):
-    """What an action names is no longer as its screen showed it."""
+    """What an action names is no longer as its page showed it."""
 
 
 class FieldError(EvaltapError):

@@ -5,6 +5,7 @@ from evaltap_service.record.activity import MAX_TOOL_CHARACTERS
 from evaltap_service.record.rows import MAX_LABEL_CHARACTERS, ExchangeRow, unpacked_details
 
 RANKS = 1 << 32
+SUSPECT_FACET = "suspect"
 
 
 def rank_of(key: bytes) -> int:
@@ -27,7 +28,8 @@ def label_facet(name: str, value: str) -> str:
 def facets_of(row: ExchangeRow) -> list[str]:
     labels = unpacked_details(row.details).labels if row.details else {}
     tools = (tool_facet(name) for name, _ in row.grading.calls or ())
-    return [*tools, *(label_facet(*label) for label in labels.items())]
+    suspected = [SUSPECT_FACET] if row.grading.unjudged_suspicions else []
+    return [*tools, *(label_facet(*label) for label in labels.items()), *suspected]
 
 
 def _one_line(text: str) -> str:

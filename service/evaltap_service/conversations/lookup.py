@@ -137,6 +137,10 @@ class _VerdictReader:
             )
         return [latest[name] for name in self._metrics if name in latest]
 
+    def suspicions(self, row: ExchangeRow | None) -> list[str]:
+        names = (self._versions[id].name for id in (row.grading.unjudged_suspicions if row else ()))
+        return [name for name in names if name in self._metrics]
+
 
 def _turns(
     conversation: Conversation | None, rows: dict[bytes, ExchangeRow], reader: _VerdictReader
@@ -161,9 +165,8 @@ def _turns(
             shown.add(node)
         time = row.time if row else details.timestamp.timestamp()
         verdicts = reader.of(key, row)
-        turns.append(
-            Turn(key, details.id, time, details.labels, verdicts, conversation, node, previous)
-        )
+        about = key, details.id, time, details.labels, verdicts
+        turns.append(Turn(*about, conversation, node, previous, reader.suspicions(row)))
         conversation_id = conversation_id or details.conversation_id
     return sorted(turns, key=lambda turn: turn.time), conversation_id
 

@@ -1,5 +1,6 @@
 """A conversation as people read it: its turns, each with its verdicts, and its outcomes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -39,6 +40,8 @@ class Turn:
     """None if its text is not kept."""
     previous: "Node | None" = None
     """The nearest turn before it that has a row."""
+    suspected_by: Sequence[str] = ()
+    """The judges whose screens guess that it would fail, and which have not graded it."""
 
     @property
     def exchange(self) -> Exchange | None:
@@ -69,7 +72,8 @@ class Turn:
     def as_json(self) -> dict[str, Any]:
         known = {"id": self.id, "timestamp": iso(self.time), "labels": self.labels}
         text = x.model_dump(mode="json", fallback=str) if (x := self.exchange) else {}
-        return text | known | {"verdicts": {v.metric: vars(v) for v in self.verdicts}}
+        verdicts = {v.metric: vars(v) for v in self.verdicts}
+        return text | known | {"verdicts": verdicts, "suspected_by": list(self.suspected_by)}
 
 
 @dataclass(frozen=True)
@@ -113,6 +117,10 @@ class KeptConversation:
         return list(dict.fromkeys(v.metric for turn in self.turns for v in turn.failed))
 
     @property
+    def suspected_by(self) -> list[str]:
+        return list(dict.fromkeys(name for turn in self.turns for name in turn.suspected_by))
+
+    @property
     def tools(self) -> list[str]:
         return list(dict.fromkeys(call.name for x in self.shown for call in x.tool_calls))
 
@@ -128,6 +136,7 @@ class KeptConversation:
             "opening": self.opening[:200],
             "tools": self.tools,
             "failed": self.failed,
+            "suspected_by": self.suspected_by,
             "outcomes": {each.name: each.value for each in self.outcomes},
             "comments": {each.name: each.comment for each in self.outcomes if each.comment},
             "in_sample": self.in_sample,

@@ -147,6 +147,7 @@ def ask(project: Project, store: Store, question: Question, problems: list[Probl
                 labelled_rows.rows(connection, names, label, value, *canary.period)
                 if canary.period
                 else (),
+                {ids[metric.name] for metric in metrics if project.is_screened(metric)},
             )
             for value in values
         )

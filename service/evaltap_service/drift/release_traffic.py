@@ -1,7 +1,7 @@
 """One release's rows, summed up by conversation and hour, for the canary."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from evaltap.canary import Moments
 from evaltap_service.base.clock import HOUR
@@ -17,7 +17,11 @@ _Hour = tuple[int, int]
 class ReleaseTraffic:
     """Each conversation counts once, in the hour in which it began."""
 
-    def __init__(self, project: Project, rows: Iterable[LabelledRow]) -> None:
+    def __init__(
+        self, project: Project, rows: Iterable[LabelledRow], screened: Container[int | str]
+    ) -> None:
+        """The verdicts of `screened` metrics count by their weights, so that the suspects' count too."""
+        self._screened = screened
         self.outcomes: dict[int, Counter[str]] = defaultdict(Counter)
         began: dict[bytes, _Hour] = {}
         sums: dict[tuple[bytes, int | str], list[float]] = defaultdict(lambda: [0.0, 0])
@@ -25,15 +29,17 @@ class ReleaseTraffic:
             hour = row.source_id, int(row.time // HOUR)
             began[row.conversation] = min(hour, began.get(row.conversation, hour))
             for measure, value in self._measures(project, row):
+                weight = self._weight(row, measure)
                 both = sums[row.conversation, measure]
-                both[0] += value
-                both[1] += 1
+                both[0] += weight * value
+                both[1] += weight
         self.conversations = Counter(began.values())
         self.moments: dict[int | str, dict[_Hour, Moments]] = defaultdict(
             lambda: defaultdict(Moments)
         )
-        for (conversation, measure), (total, count) in sums.items():
-            self.moments[measure][began[conversation]].add(total / count)
+        for (conversation, measure), (total, weight) in sums.items():
+            moments = self.moments[measure][began[conversation]]
+            moments.add(total / weight, weight if measure in screened else 1)
 
     def count(self, hours: Iterable[_Hour]) -> int:
         return sum(self.conversations[hour] for hour in hours)
@@ -43,10 +49,14 @@ class ReleaseTraffic:
             self.outcomes[metric_id]["skip"] >= self.conversations.total()
         )
 
+    def _weight(self, row: LabelledRow, measure: int | str) -> float:
+        is_weighted = isinstance(measure, int) and measure in self._screened
+        return row.grading.verdicts[int(measure)].weight if is_weighted else 1
+
     def _measures(self, project: Project, row: LabelledRow) -> Iterator[tuple[int | str, float]]:
         """Each is a metric's id, or one of COSTS."""
         for id, verdict in row.grading.verdicts.items():
-            if verdict.base:  # oversampling picks out failures
+            if verdict.base or id in self._screened:  # oversampling picks out failures
                 self.outcomes[id][verdict.outcome] += 1
                 if verdict.outcome in ("pass", "fail"):
                     yield id, verdict.outcome == "pass"

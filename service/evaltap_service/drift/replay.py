@@ -5,6 +5,7 @@ their own time. The checkpoint moves past an alarm's start or end, so that no re
 """
 
 import zlib
+from collections import defaultdict
 from dataclasses import asdict
 from typing import Any
 
@@ -14,7 +15,7 @@ from evaltap.definition import Metric
 from evaltap.drift.alarm import Alarm
 from evaltap.drift.detector import Detector
 from evaltap.drift.history import BUCKET, MEMORY_DAYS
-from evaltap.drift.signals import PASS_RATE, Rules
+from evaltap.drift.signals import PASS_RATE, SUSPECTS, Rules
 from evaltap_service.base import clock
 from evaltap_service.base.clock import DAY
 from evaltap_service.base.config.sources import SourceConfig
@@ -69,6 +70,10 @@ class Replay:
                 connection, series, detector.at, self._until, sampled=self._metric.sampled
             ).items():
                 seen[start] |= more
+        screens: dict[int, int] = defaultdict(int)
+        suspects = sums.suspects(connection, series, detector.at, self._until)
+        for start, (generation, trials, failures) in suspects.items():
+            screens[start], seen[start][SUSPECTS] = generation, (trials, failures)
         if seen and not detector.at:
             first = max(min(seen), self._upgraded_at)
             stored_alarms.drop_alarms(connection, series, first + 1, self._until + BUCKET)
@@ -84,7 +89,7 @@ class Replay:
         for start in sorted(seen):
             while pending and pending[0][0] <= start:
                 commit(detector.accept(pending.pop(0)[1], rules))
-            commit(detector.observe(start, seen[start], verdicts[start], rules))
+            commit(detector.observe(start, seen[start], verdicts[start], rules, screens[start]))
             if start == settled:
                 checkpoint = msgspec.msgpack.encode(detector)
         for _, who in pending:
@@ -154,7 +159,8 @@ class Replay:
             return
         names = "fired_at baseline_from began_at rate_before rate_after ended_at resolved_at accepted_by"
         facts: dict[str, Any] = {name: getattr(alarm, name) for name in names.split()}
-        facts |= {name: getattr(alarm.signals[0], name) for name in ("kind", "label", "value")}
+        lead = PASS_RATE if alarm.signals[0] == SUSPECTS else alarm.signals[0]
+        facts |= {name: getattr(lead, name) for name in ("kind", "label", "value")}
         stored_alarms.save_alarm(self._connection, self._series, **facts)
 
 

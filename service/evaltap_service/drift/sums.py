@@ -11,6 +11,7 @@ from evaltap_service.base.clock import HOUR
 from evaltap_service.db.queries import Connection, upsert
 from evaltap_service.drift.stored_alarms import Series
 from evaltap_service.drift.tables import drift_sums
+from evaltap_service.judges.screens import stored_screens
 from evaltap_service.record.rows import Slices
 from evaltap_service.record.slices import OTHER
 from evaltap_service.record.tables import rollups, traffic
@@ -83,3 +84,22 @@ def coverage(
         for start, count, skipped in connection.execute(query.where(series.within(rollups)))
         if count
     }
+
+
+def suspects(
+    connection: Connection, series: Series, since: float, until: float
+) -> dict[int, tuple[int, float, float]]:
+    """For each bucket: the newest screen's generation, and its trials and failures as `SUSPECTS`.
+
+    Trials shrink by the share of the drawn that got no answer. Both shrink as if the turns of a
+    conversation always failed together.
+    """
+    found, answered = {}, 1.0
+    for start, generation, sums in stored_screens.sums_between(connection, *series, since, until):
+        if sums.drawn > 0:
+            answered = sums.answered / sums.drawn
+        if sums.screened > 0 and answered:
+            apart = sums.exposure / sums.clustered_exposure
+            failures = max(0, sums.failed_suspects)
+            found[start] = generation, sums.exposure * answered * apart, failures * apart
+    return found

@@ -133,6 +133,12 @@ class _Scrape:
                 yield "source_up", (source.name,), 1
             for name, values, value in _source_samples(known, metrics):
                 yield name, (source.name, *values), value
+            for metric in self._project.metrics_of(source):
+                screen, its = known.screen_of(self._project, metric), (source.name, metric.name)
+                if screen.state in ("steering", "on trial"):
+                    yield "screen_steering", its, screen.state == "steering"
+                    yield "screen_lift", its, screen.lift
+                    yield "screen_daily_exchanges", its, screen.screened_a_day
 
     def _slices(self, caches: dict[str, SliceCache]) -> Iterator[Sample]:
         for source, labels in self._personal.items():

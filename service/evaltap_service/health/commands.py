@@ -73,6 +73,9 @@ def show_status(project: Project, store: Store, only: str | None, as_json: bool)
     for name, entry in summary["sources"].items():
         _show_source(name, entry)
         show_drift_states(name, entry["drift"], problems)
+        for metric, figures in entry["metrics"].items():
+            if (screen := figures.get("screen")) and screen["state"] != "off":
+                show(f"  {metric}: {screen['message']}")
     if retired := summary["retired_sources"]:
         show(
             f"Retired, as they have left the config: {', '.join(retired)}. "

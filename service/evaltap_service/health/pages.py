@@ -21,6 +21,7 @@ from evaltap_service.health.collector import Process
 from evaltap_service.health.report import Report
 from evaltap_service.health.status import report_with_problems, status
 from evaltap_service.judges import judge_spend
+from evaltap_service.judges.screens.report import ScreenReport
 from evaltap_service.project import Project
 from evaltap_service.record import activity_counts
 from evaltap_service.record import rates as record_rates
@@ -50,6 +51,7 @@ class Rate:
     problems: list[Problem]
     caveats: list[str]
     """Where the figure covers less than the period, or more than one version."""
+    screen: ScreenReport
 
     @property
     def urgency(self) -> tuple[bool, ...]:
@@ -93,6 +95,7 @@ class _Period:
                 known.is_below_floor(metric),
                 [problem for problem in problems if problem.touches(source, metric.name)],
                 list(self._caveats(metric, source, history)),
+                known.screen_of(self._project, metric),
             )
         return found
 

@@ -11,6 +11,8 @@ from evaltap_service.conversations.shelf import shelf_in
 from evaltap_service.db.queries import Connection
 from evaltap_service.drift.stored_alarms import DetectorState, detector_states
 from evaltap_service.judges import judge_queue, judge_spend
+from evaltap_service.judges.screens.report import OFF, ScreenReport, screen_reports
+from evaltap_service.project import Project
 from evaltap_service.record import activity_counts, counts, faults
 from evaltap_service.record import tables as record_tables
 from evaltap_service.record.activity import Activity
@@ -33,6 +35,8 @@ class SourceReport:
     """By metric and window."""
     last_errors: dict[str, str] = field(default_factory=dict)
     drift: dict[str, DetectorState] = field(default_factory=lambda: defaultdict(DetectorState))
+    screens: dict[str, ScreenReport] = field(default_factory=dict)
+    """By metric, for those that have been learnt."""
     activity: Activity = field(default_factory=Activity)
     open_candidates: int = 0
     held_turns: int = 0
@@ -45,6 +49,9 @@ class SourceReport:
     @property
     def exchanges(self) -> int:
         return self.counts["exchanges"] - self.counts["withdrawn"]
+
+    def screen_of(self, project: Project, metric: Metric) -> ScreenReport:
+        return self.screens.get(metric.name, ScreenReport()) if project.is_screened(metric) else OFF
 
     def is_below_floor(self, metric: Metric) -> bool:
         """As the alert has it: the day's or the week's whole interval is, and the day is not good."""
@@ -99,6 +106,8 @@ def report(connection: Connection, metric_ids: dict[str, int], now: float) -> Re
             known.last_errors[name] = f"{row.exchange_id}: {row.reason}"
     for (source, metric_id), state in detector_states(connection, names).items():
         sources[source].drift[names[metric_id]] = state
+    for (source, metric_id), screen in screen_reports(connection, names, now).items():
+        sources[source].screens[names[metric_id]] = screen
     for source, count in candidates.open_counts(connection).items():
         sources[source].open_candidates = count
     for source, done in activity_counts.all_time(connection).items():

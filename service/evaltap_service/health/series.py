@@ -77,6 +77,9 @@ SERIES = {
         "metric",
         "Sampled exchanges dropped for the budget, backlog or retention.",
     ),
+    "screen_steering": ("source metric", "1 while the judge's screen steers calls; 0 on trial."),
+    "screen_lift": ("source metric", "How many times as often its suspects fail as all exchanges."),
+    "screen_daily_exchanges": ("source metric", "Exchanges that it scored in the past 24 hours."),
     "judge_spend_today_usd": (
         "",
         "Spent on judges this UTC day.",

@@ -17,6 +17,7 @@ from evaltap_service.health.problems import find_problems
 from evaltap_service.health.report import Report, SourceReport
 from evaltap_service.ingest.transaction_report import RECORD_OUTCOMES
 from evaltap_service.judges import judge_spend
+from evaltap_service.judges.screens.report import foremost
 from evaltap_service.project import Project
 from evaltap_service.record.activity import combined
 from evaltap_service.record.metric_versions import ids_of_metrics
@@ -42,10 +43,10 @@ def status(
 ) -> dict[str, Any]:
     configs = [project.source(name) for name in project.source_names(only)]
     sources, today = report.sources, report.judges_today
-    return _summary([sources[c.name] for c in configs], list(project.metrics.values())) | {
+    return _summary(project, report, configs, list(project.metrics.values())) | {
         "problems": [problem.as_json() for problem in problems if problem.touches(only)],
         "sources": {
-            config.name: _summary([sources[config.name]], project.metrics_of(config))
+            config.name: _summary(project, report, [config], project.metrics_of(config))
             | _health(sources[config.name])
             | {"drift": drift_states(project, config, report)}
             for config in configs
@@ -61,19 +62,24 @@ def status(
     }
 
 
-def _summary(sources: list[SourceReport], metrics: list[Metric]) -> dict[str, Any]:
+def _summary(
+    project: Project, report: Report, configs: list[SourceConfig], metrics: list[Metric]
+) -> dict[str, Any]:
+    sources = [report.sources[config.name] for config in configs]
     tallies = {metric.name: Tally() for metric in metrics}
     for source in sources:
         for name, tally in tallies.items():
             tally.merge(source.current[name])
     records = {outcome: sum(s.counts[outcome] for s in sources) for outcome in RECORD_OUTCOMES}
+    entries = {metric.name: tallies[metric.name].summary(metric.version) for metric in metrics}
+    for metric in (metric for metric in metrics if metric.sampled):
+        screens = (source.screen_of(project, metric) for source in sources)
+        entries[metric.name]["screen"] = foremost(screens).as_json()
     return {
         "exchanges": sum(source.exchanges for source in sources),
         "rejected": records["rejected"],
         "records": records,
-        "metrics": {
-            metric.name: tallies[metric.name].summary(metric.version) for metric in metrics
-        },
+        "metrics": entries,
         "activity": combined(source.activity for source in sources).as_json(),
         "open_candidates": sum(source.open_candidates for source in sources),
     }

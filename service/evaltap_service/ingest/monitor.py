@@ -24,6 +24,7 @@ from evaltap_service.ingest.row_verdicts import Lane
 from evaltap_service.ingest.source_faults import note_source_problems
 from evaltap_service.ingest.sweep import Sweep, SweepReport
 from evaltap_service.judges.judge_queue import Priority
+from evaltap_service.judges.screens import stored_screens
 from evaltap_service.project import Project
 from evaltap_service.record import source_states
 from evaltap_service.record.followers import followers
@@ -31,6 +32,7 @@ from evaltap_service.record.metric_versions import register_metrics
 from evaltap_service.record.renames import follow_renames
 from evaltap_service.sources.base import Source
 from evaltap_service.sources.records import Range, SourceProblem, unreadable
+from evaltap_service.workers.screen import Screen
 from evaltap_service.workers.tasks import Period, Plan
 
 log = logging.getLogger(__name__)
@@ -138,6 +140,7 @@ class Monitor:
             swept = source_states.find(connection, config.name).last_success or 0
         live = Priority.LIVE if clock.now() - swept < CAUGHT_UP_SECONDS else Priority.CATCHING_UP
         plan, namespace = self.plan(config, metrics, within), self.namespaces[config.name]
+        plan = replace(plan, screens=self._screens(config, metrics))
         if backfill:
             plan = replace(plan, rules=replace(plan.rules, within=plan.graded))
         lane = Lane(
@@ -168,6 +171,11 @@ class Monitor:
             oversample_flagged=oversample.flagged,
             oversample_labels=oversample.labels,
         )
+
+    def _screens(self, config: SourceConfig, metrics: list[Metric]) -> dict[str, Screen]:
+        ids = {m.name: self._metric_ids[m.name] for m in metrics if self.project.is_screened(m)}
+        with self.store.reading() as connection:
+            return stored_screens.models(connection, config.name, ids) if ids else {}
 
     @contextmanager
     def _using(self, source: str) -> Iterator[None]:

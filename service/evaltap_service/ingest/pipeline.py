@@ -97,7 +97,7 @@ class Pipeline:
             assert result.placed is not None
             filing.note_graded(task.key, result.placed)
             for x in result.exchanges:
-                x.details, x.gist, x.samples = None, None, ()
+                x.details, x.gist, x.samples, x.guesses = None, None, (), ()
                 report.graded.append(x)
 
     def _turns_to_join(self, due: Cutoffs) -> Iterator[tuple[list[PiecedTurn], Plan, list[Item]]]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from evaltap_service.judges import judge_queue
 from evaltap_service.judges.judge_queue import Priority
+from evaltap_service.judges.screens.steering import Steering
 from evaltap_service.record import faults
 from evaltap_service.record.graded import GradedExchange, Sample
 from evaltap_service.record.metric_versions import OUTCOME_PREFIX
@@ -53,14 +54,17 @@ class Verdicts:
         self.changed = 0
 
     def add(self, graded: Sequence[GradedExchange], placed: Mapping[bytes, PlacedTurns]) -> None:
-        rows = self._rows
+        rows, lane = self._rows, self._lane
         for key, each in placed.items():
             for outdated in filter(None, map(rows.rows[key].get, each.withdrawn)):
                 rows.withdraw(outdated)
                 self._cancelled.add(outdated.key)
         rows.expect(graded)
+        arrivals = [x for x in graded if x.guesses and self._meets_its_screens(x)]
+        self._arrivals = {(x.key, x.is_conclusion) for x in arrivals}
+        self._steering = Steering(rows.connection, lane.source, lane.metric_ids, arrivals)
         for x in graded:
-            if (row := rows.row_for(x, self._lane.probability)) is None:
+            if (row := rows.row_for(x, lane.probability)) is None:
                 continue
             if x.is_conclusion:
                 self._conclude(x, row, placed[x.conversation].ends or [x.key])
@@ -76,6 +80,16 @@ class Verdicts:
         judge_queue.enqueue(
             rows.connection, lane.source, self._samples, lane.probability, lane.priority
         )
+
+    def _meets_its_screens(self, x: GradedExchange) -> bool:
+        """Only live traffic does, once: a screen may have learnt from any exchange that came before."""
+        if self._lane.is_backfill:
+            return False
+        row = self._rows.rows[x.conversation].get(x.key)
+        if not (row and x.is_conclusion):
+            return row is None and (x.is_conclusion or not x.had_a_row)
+        drawn_for = {*row.grading.verdicts, *(row.grading.screenings or ())}
+        return drawn_for.isdisjoint(self._lane.metric_ids[g.ticket.metric] for g in x.guesses)
 
     def _add_turn(self, x: GradedExchange, row: ExchangeRow) -> None:
         lane, grading, is_new = self._lane, row.grading, row.number is None
@@ -128,6 +142,7 @@ class Verdicts:
                     replaced[id] = rows.remove_verdict(other, id)
             if not (is_end or x.is_partial):
                 self._moved_on += ((other.key, id) for id in ids)
+                rows.remove_screenings(other, ids)
         final = row.grading.final | rows.final_for(x.conversation)
         self._add(x, row, final, replaced)
 
@@ -151,7 +166,14 @@ class Verdicts:
             self._rows.set_verdict(row, x, id, verdict, why, before := replaced.get(id))
             is_news, keep_text = is_news or verdict != before, keep_text or outcome == "fail"
 
-        for sample in x.samples:
+        samples = x.samples
+        if x.guesses:
+            is_arrival = (x.key, x.is_conclusion) in self._arrivals
+            samples, is_worth_listing = self._steering.draws(x, row.grading, is_arrival=is_arrival)
+            keep_text |= is_worth_listing
+            if is_arrival:
+                self._rows.note_change(row)
+        for sample in samples:
             if (id := lane.metric_ids[sample.metric]) in final or not row.details:
                 continue
             old, chance = stored.get(id), sample.probability * lane.probability

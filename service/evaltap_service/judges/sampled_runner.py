@@ -30,7 +30,7 @@ class SampledRunner:
         self._one_waiter, self._next_call = threading.Lock(), 0.0
 
     def grade(self, metric: Metric, exchange: Exchange) -> Verdict:
-        """For an exchange that a worker has screened. A judge makes one call, and no retry."""
+        """For an exchange that the metric applies to. A judge makes one call, and no retry."""
         if isinstance(metric, Judge):
             return apply(metric, exchange)
         (result,) = self._pool.run(Plan(run=(metric.name,)), [exchange])

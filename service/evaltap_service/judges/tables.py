@@ -1,4 +1,4 @@
-"""The tables of the judges' queue, spending and cache."""
+"""The tables of the judges' queue, spending, cache and screens."""
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Table
 
@@ -7,8 +7,10 @@ from evaltap_service.db.policies import (
     ONLY_NAMES,
     Expires,
     KeptWithExchange,
+    NoLoggedText,
     declares,
 )
+from evaltap_service.record.screen_sums import ScreenSums
 
 # Load shedding keeps the rows whose `rank` is under `kept`, and multiplies their probability by it.
 judge_queue = Table(
@@ -57,4 +59,37 @@ judge_cache = Table(
     required("reason", Text),
     kept_from(),
     info=declares(Expires("text"), KeptWithExchange("exchange")),
+)
+
+screens = Table(
+    "screens",
+    metadata,
+    key("source", Text),
+    key("metric_id", Integer),
+    required("generation", Integer),
+    required("weights", LargeBinary),
+    required("threshold", Double),
+    required("learnt_at", Double),
+    required("learnt_from", Integer),  # verdicts of this version of the judge
+    required("verdicts_then", BigInteger),  # all that it had given by then
+    required("is_steering", Boolean),
+    Column("lift", Double),
+    required("reserve", LargeBinary),  # see `screens/reserve.py`
+    info=declares(
+        Expires("text", since="learnt_at"),
+        NoLoggedText("it has a number for each hash that several conversations share"),
+    ),
+)
+
+# See `record/screen_sums.py`.
+screen_sums = Table(
+    "screen_sums",
+    metadata,
+    key("source", Text),
+    key("metric_id", Integer),
+    key("start", BigInteger),
+    key("generation", Integer),
+    *(required(name, Double) for name in ScreenSums._fields),
+    sqlite_with_rowid=False,
+    info=ONLY_NAMES,
 )

@@ -19,6 +19,33 @@ class Sample(Struct, array_like=True, omit_defaults=True, gc=False):
     """The rank had there been no oversampling. From 1 up, it is outside the base sample."""
 
 
+class Ticket(Struct, array_like=True, gc=False):
+    """An exchange's lot in a metric's draw. A lower number is picked at a smaller chance."""
+
+    metric: str
+    number: float
+    rate: float
+    """The metric's sample rate."""
+    factor: float
+    """By how much it is oversampled."""
+
+    def sample(self, base: float, least: float = 0) -> Sample | None:
+        """With `base` as the chance of any exchange, and `least` as this one's at the lowest."""
+        oversampled = min(1.0, self.rate * self.factor) if self.factor != 1 else 0
+        probability = max(oversampled or base, least)
+        if self.number >= probability:
+            return None
+        return Sample(self.metric, probability, self.number / probability, self.number / base)
+
+
+class Guess(Struct, array_like=True, gc=False):
+    """What a screen made of an exchange. The draw is left to the process that knows the reserve."""
+
+    ticket: Ticket
+    generation: int
+    is_suspect: bool
+
+
 Graded = tuple[str, Outcome, float | None, str]
 """The metric's name, then its verdict's outcome, score and reason."""
 
@@ -50,6 +77,8 @@ class GradedExchange(Struct, array_like=True, omit_defaults=True, gc=False):
     """Why metrics skipped it, if that is because the log or the store lacks something."""
     lacks_history: bool = False
     """What is lacking is some of its history."""
+    guesses: Sequence[Guess] = ()
+    """For a metric that has one of these, `samples` has the draw as it would be with no screen."""
 
 
 def verdict_of(graded: Graded) -> Verdict:

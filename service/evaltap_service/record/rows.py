@@ -100,6 +100,19 @@ _PLAIN = {outcome: RowVerdict(outcome) for outcome in OUTCOMES}
 _PLAIN_CODES = {verdict: code for code, verdict in enumerate(_PLAIN.values())}
 
 
+class Screening(Struct, array_like=True, frozen=True, gc=False):
+    """How a screen saw an exchange as it arrived, and the draw that followed."""
+
+    generation: int
+    is_suspect: bool
+    suspects_chance: float
+    """That of being judged, which any suspect then had."""
+    base_share: float
+    """The share of the sample rate that was then spent on all exchanges alike."""
+    worth: float
+    """0 if it was not drawn, and 1 if it was; less for a suspect that oversampling favoured too."""
+
+
 class Grading(Struct, array_like=True, omit_defaults=True, gc=False):
     """The part of a row that the sums are built from, and that may change."""
 
@@ -121,6 +134,14 @@ class Grading(Struct, array_like=True, omit_defaults=True, gc=False):
     """Some verdicts were given without all of its history."""
     is_withdrawn: bool = False
     """The turn proved to be no exchange. The row stays so that sinks can be told."""
+    screenings: dict[int, Screening] | None = None
+    """By the id of the judge's version."""
+
+    @property
+    def unjudged_suspicions(self) -> list[int]:
+        """The judges' versions whose screens suspect it, but which have given it no verdict."""
+        screenings = (self.screenings or {}).items()
+        return [id for id, each in screenings if each.is_suspect and id not in self.verdicts]
 
     def pack(self) -> bytes:
         """Most verdicts are plain, and take one byte."""

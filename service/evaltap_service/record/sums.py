@@ -6,6 +6,7 @@ A correction is then the sums of the rows as they are, less the sums of the rows
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from operator import add
 from typing import TypeVar
 
 from evaltap.drift.history import BUCKET
@@ -13,6 +14,7 @@ from evaltap.stats import Tally
 from evaltap_service.base.clock import HOUR
 from evaltap_service.record.activity import latency_bin
 from evaltap_service.record.rows import ExchangeRow, Measured, Slices
+from evaltap_service.record.screen_sums import ScreenSums, parts_of
 
 WHOLE = ("", "")
 """In the place of a label and its value, for all of the traffic."""
@@ -48,6 +50,10 @@ class Sums:
     )
     activity: Counter[tuple[int, str, str]] = field(default_factory=Counter)
     """By hour, measure, and the name of a tool or a bin of latency."""
+    screened: dict[tuple[int, int, int], list[float]] = field(
+        default_factory=lambda: defaultdict(lambda: [0.0] * len(ScreenSums._fields))
+    )
+    """By metric version, bucket and the screen's generation."""
 
     def add(self, conversation: Iterable[ExchangeRow]) -> None:
         rows = sorted((r for r in conversation if not r.grading.is_withdrawn), key=_time_of)
@@ -56,10 +62,12 @@ class Sums:
         tallies = self.tallies
         running: dict[int, list[float]] = {}
         in_base: dict[tuple[int, Slices], list[float]] = {}
+        is_screened = False
         for row in rows:
             grading = row.grading
             bucket, labels = int(row.time // BUCKET) * BUCKET, grading.slices
             self.traffic[bucket, grading.probability] += 1
+            is_screened = is_screened or bool(grading.screenings)
             if grading.calls is not None:
                 self._add_activity(bucket, labels, row)
             for id, verdict in grading.verdicts.items():
@@ -75,6 +83,8 @@ class Sums:
                     elif unusual is not None:
                         part[3] += 1 - unusual
         self._add_endings(in_base)
+        if is_screened:
+            self._add_screenings(rows)
 
     def subtract(self, other: "Sums") -> None:
         """What comes to nothing is left out."""
@@ -84,6 +94,7 @@ class Sums:
                 del self.tallies[key]
         _subtract(self.ended, other.ended)
         _subtract(self.usage, other.usage)
+        _subtract(self.screened, other.screened)
         self.traffic.subtract(other.traffic)
         self.activity.subtract(other.activity)
 
@@ -98,6 +109,11 @@ class Sums:
             _add_usage(self.usage[bucket, labels], measured)
             if measured[0] is not None:
                 activity[hour, "latency", str(latency_bin(measured[0]))] += 1
+
+    def _add_screenings(self, rows: list[ExchangeRow]) -> None:
+        for id, generation, time, part in parts_of(rows):
+            key = id, int(time // BUCKET) * BUCKET, generation
+            self.screened[key] = list(map(add, self.screened[key], part))
 
     def _add_endings(self, parts: dict[tuple[int, Slices], list[float]]) -> None:
         """Each part has the last bucket, the verdicts, the failures and the passes' shortfall."""

@@ -162,6 +162,11 @@ class ExchangeWriter:
             self._note_changed_verdict(row, metric_id)
         return row.grading.verdicts.pop(metric_id)
 
+    def remove_screenings(self, row: ExchangeRow, metric_ids: Iterable[int]) -> None:
+        for id in metric_ids:
+            if row.grading.screenings and row.grading.screenings.pop(id, None):
+                self._changed[row.key] = row
+
     def withdraw(self, row: ExchangeRow) -> None:
         for metric_id in list(row.grading.verdicts):
             self.remove_verdict(row, metric_id)

@@ -28,7 +28,7 @@ from evaltap_service.db.queries import (
 from evaltap_service.db.store import Store
 from evaltap_service.drift.tables import drift_sums
 from evaltap_service.ingest import time_index
-from evaltap_service.judges.tables import judge_queue
+from evaltap_service.judges.tables import judge_queue, screen_sums
 from evaltap_service.outcomes import links, stored_outcomes
 from evaltap_service.outcomes.tables import outcome_values
 from evaltap_service.project import Project
@@ -211,6 +211,7 @@ class _Pruner:
                     (slices, slices.c.span == HOUR, hourly_slices),
                     (sums, sums.c.label != "", 60 * DAY),
                     (sums, sa.true(), 120 * DAY),
+                    (screen_sums, sa.true(), 60 * DAY),
                     (usage, sa.true(), 2 * DAY),
                     (counts, counts.c.span == HOUR, 91 * DAY),
                 ):

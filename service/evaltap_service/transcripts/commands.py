@@ -47,6 +47,9 @@ def conversations(
         str | None, Option(metavar="WORDS", help="Words in any turn, tool call or id.")
     ] = None,
     sample: Annotated[bool, Option("--sample", help="Only the uniform sample.")] = False,
+    suspects: Annotated[
+        bool, Option("--suspects", help="Only those that a screen suspects, and no judge graded.")
+    ] = False,
     source: OneSource = None,
     limit: Limit = 20,
     as_json: AsJson = False,
@@ -66,7 +69,9 @@ def conversations(
     given = {"source": source, "since": since, "until": until, "label": label, "tool": tool}
     given |= {"metric": metric, "outcome": outcome, "q": search}
     texts = {name: value or "" for name, value in given.items()}
-    query = listing.Query(**texts, verdict=verdict or "", rated=rated or "", sample=sample)
+    query = listing.Query(
+        **texts, verdict=verdict or "", rated=rated or "", sample=sample, suspects=suspects
+    )
     page = listing.list_conversations(project, store, query, limit or None)
     if as_json:
         found = [each.as_json() for each in page.conversations]
@@ -77,7 +82,10 @@ def conversations(
             styled(each.id, "bold"),
             when(each.turns[0].time),
             str(len(each.turns)),
-            styled(", ".join(each.failed), "red"),
+            styled(
+                ", ".join([*each.failed, *(f"{n} (a guess)" for n in each.suspected_by)]),
+                "red" if each.failed else "dim",
+            ),
             styled(", ".join(f"{o.name} {o.value}" for o in each.outcomes)),
             styled(one_line(each.opening, 70)),
         )
@@ -99,6 +107,8 @@ def show(id: Id, as_json: AsJson = False, config: ConfigPath = None) -> None:
         for verdict in (each for each in turn.verdicts if each.outcome != "skip"):
             said = f"{verdict.metric}: {one_line(verdict.reason, 300)}".removesuffix(": ")
             terminal.show(styled(f"  {verdict.outcome:<8}", _COLOURS[verdict.outcome]), said)
+        for name in turn.suspected_by:
+            terminal.show(styled(f"  guess   {name}: its screen suspects this; not judged", "dim"))
         terminal.show("")
     return show_outcomes(found)
 

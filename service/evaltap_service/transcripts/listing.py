@@ -12,7 +12,7 @@ from evaltap.jsontext import storable
 from evaltap.verdict import Outcome
 from evaltap_service.base.config.times import epoch_of
 from evaltap_service.conversations import lookup, ratings, search
-from evaltap_service.conversations.daily_sample import label_facet, tool_facet
+from evaltap_service.conversations.daily_sample import SUSPECT_FACET, label_facet, tool_facet
 from evaltap_service.conversations.lookup import load
 from evaltap_service.conversations.ratings import is_caught
 from evaltap_service.conversations.tables import kept_conversations as listed
@@ -47,6 +47,7 @@ class Query:
     rated: Literal["good", "bad", "uncaught", ""] = ""
     q: str = ""
     sample: bool = False
+    suspects: bool = False
 
     def given(self) -> dict[str, object]:
         return {f.name: value for f in fields(self) if (value := getattr(self, f.name))}
@@ -69,6 +70,8 @@ class Filter:
     """`uncaught` is bad, and failed by no metric."""
     search: str | None = None
     sample: bool = False
+    suspects: bool = False
+    """With a turn that a screen suspects and its judge has not graded: that of `metric`, or any."""
 
 
 @dataclass(frozen=True)
@@ -106,6 +109,7 @@ def list_conversations(
             rated=query.rated or None,
             search=storable(query.q),
             sample=query.sample,
+            suspects=query.suspects,
         )
         found = page(connection, wanted, limit, start)
         if query.given().keys() <= {"q", "source"} and not found.conversations and not start:
@@ -117,8 +121,10 @@ def list_conversations(
 
 
 def _total(connection: Connection, wanted: Filter) -> int | None:
-    if wanted.rated == "uncaught" or (
-        wanted.verdict != "fail" and (wanted.verdict or wanted.metric)
+    if (
+        wanted.suspects
+        or wanted.rated == "uncaught"
+        or (wanted.verdict != "fail" and (wanted.verdict or wanted.metric))
     ):
         return None
     counted = sa.select(sa.func.count()).select_from(listed)
@@ -163,6 +169,7 @@ def _conditions(connection: Connection, wanted: Filter) -> Iterator[Any]:
     for facet in (
         wanted.label and label_facet(*wanted.label),
         wanted.tool and tool_facet(wanted.tool),
+        wanted.suspects and SUSPECT_FACET,
     ):
         if facet:
             yield contains(connection, listed.c.facets, f"\n{facet}\n")
@@ -192,9 +199,15 @@ def _with_the_verdict(connection: Connection, wanted: Filter, keys: Sequence[byt
             for key, outcomes in ratings.by_conversation(connection, keys).items()
             if not is_caught(outcomes[0].flags, names, wanted.metrics)
         }
-    if wanted.verdict == "fail" or not (wanted.verdict or wanted.metric):
-        return fitting
     metrics = [wanted.metric] if wanted.metric else wanted.metrics
+    if wanted.suspects:
+        fitting = {
+            key
+            for key, rows in exchanges.turns_of(connection, fitting).items()
+            if any(names[id] in metrics for row in rows for id in row.grading.unjudged_suspicions)
+        }
+    if wanted.verdict == "fail" or not (wanted.verdict or (wanted.metric and not wanted.suspects)):
+        return fitting
     worst = {}
     for key, rows in exchanges.turns_of(connection, fitting).items():
         latest = [

@@ -47,7 +47,13 @@ def conversations_page(context: TriageContext, asked: Asked, start: Start = 0) -
         }
     period = [(iso(epoch_of(each)) or "")[:16] for each in (asked.since, asked.until)]
     return context.page(
-        "conversations", page=page, asked=asked, choices=choices, unindexed=unindexed, period=period
+        "conversations",
+        page=page,
+        asked=asked,
+        choices=choices,
+        unindexed=unindexed,
+        period=period,
+        has_screens=any(map(project.is_screened, project.metrics.values())),
     )
 
 

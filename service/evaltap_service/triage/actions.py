@@ -41,7 +41,7 @@ _LONGEST_TITLE = 200
 
 @dataclass(frozen=True)
 class Seen:
-    """What a screen showed of a theme. With none of it, an action covers the whole theme."""
+    """What a page showed of a theme. With none of it, an action covers the whole theme."""
 
     view: View | None = None
     grouping: int | None = None

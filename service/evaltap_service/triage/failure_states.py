@@ -28,9 +28,9 @@ class Scope:
     key: bytes | None = None
     theme: int | None = None
     view: View | None = None
-    """Narrows a theme to the failures that a screen had in view."""
+    """Narrows a theme to the failures that a page had in view."""
     grouping: int | None = None
-    """Narrows a theme to the failures that had joined it when the screen was drawn."""
+    """Narrows a theme to the failures that had joined it when the page was drawn."""
     sources: Collection[str] | None = None
     """Narrows a theme to the failures of one agent."""
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from evaltap import jsontext
 from evaltap.definition import Metric
 from evaltap.exchange import Exchange
-from evaltap.grading import grade, screen
+from evaltap.grading import grade, rule_out
 from evaltap.hashing import unit_hash
 from evaltap.verdict import Verdict
 from evaltap_service.conversations.due_turns import Selection
@@ -16,7 +16,7 @@ from evaltap_service.conversations.texts import texts_in
 from evaltap_service.conversations.turn_tree import Node
 from evaltap_service.record.activity import calls_of
 from evaltap_service.record.gist import gist_of
-from evaltap_service.record.graded import GradedExchange, Sample
+from evaltap_service.record.graded import GradedExchange, Guess, Ticket
 from evaltap_service.record.keys import chained, plain_key
 from evaltap_service.record.rows import details_of, measured_in
 from evaltap_service.workers.tasks import (
@@ -149,13 +149,13 @@ class Grader:
             elif self._set_aside and name in self._set_aside:
                 verdict = self._set_aside[name]
             else:
-                verdict = screen(metric, x) if is_sampled else grade(metric, x)
+                verdict = rule_out(metric, x) if is_sampled else grade(metric, x)
             if verdict is not None:
                 outcome = verdict.outcome
                 graded.verdicts.append((name, outcome, verdict.score, verdict.reason))
                 failed = failed or outcome == "fail"
-            elif sample := draw(name, x, key, plan, failed):
-                graded.samples = [*graded.samples, sample]
+            else:
+                self._enter_the_draw(graded, x, _ticket(name, x, key, plan, failed))
 
         if gap := x.history_omitted:
             graded.is_partial = True
@@ -167,6 +167,17 @@ class Grader:
             graded.basis = basis
             self._add_the_rest_of_its_row(graded, x, failed)
         return graded
+
+    def _enter_the_draw(self, graded: GradedExchange, x: Exchange, ticket: Ticket) -> None:
+        if sample := ticket.sample(ticket.rate):
+            graded.samples = [*graded.samples, sample]
+        if screen := self._plan.screens.get(ticket.metric):
+            # numpy is slow to load, and most projects have no screen.
+            from evaltap_service.workers.screen_features import features_of, is_suspect
+
+            failed = [name for name, outcome, *_ in graded.verdicts if outcome == "fail"]
+            guess = Guess(ticket, screen.generation, is_suspect(screen, features_of(x, failed)))
+            graded.guesses = [*graded.guesses, guess]
 
     def _add_the_rest_of_its_row(self, graded: GradedExchange, x: Exchange, failed: bool) -> None:
         if labels := x.labels:
@@ -180,7 +191,7 @@ class Grader:
         if x.tool_calls:
             graded.calls = calls_of(x)
         graded.measured = measured_in(x)
-        if failed or graded.samples:
+        if failed or graded.samples or (graded.guesses and _has_a_suspect(graded)):
             graded.gist = gist_of(x)
 
 
@@ -191,14 +202,14 @@ def _place_of(conversation: Conversation, entry: Entry) -> str:
     return place or f"exchange {details['id']}"
 
 
-def draw(metric: str, x: Exchange, key: bytes, plan: Plan, failed_a_check: bool) -> Sample | None:
+def _has_a_suspect(graded: GradedExchange) -> bool:
+    return any(guess.is_suspect for guess in graded.guesses)
+
+
+def _ticket(metric: str, x: Exchange, key: bytes, plan: Plan, failed_a_check: bool) -> Ticket:
     # Many exchanges may have one id, but only one of them has the id's plain key.
     name = x.id if key in (b"", plain_key(plan.namespace, x.id)) else key.hex()
-    rate, ticket = plan.sample[metric], unit_hash("judge sample", name)
     flagged = failed_a_check or x.error or (x.feedback or 0) < 0
     factors = [plan.oversample_flagged if flagged else 1]
     factors += (by.get(x.labels.get(name, ""), 1) for name, by in plan.oversample_labels.items())
-    probability = min(1.0, rate * max(factors))
-    if ticket >= probability:
-        return None
-    return Sample(metric, probability, ticket / probability, ticket / rate)
+    return Ticket(metric, unit_hash("judge sample", name), plan.sample[metric], max(factors))

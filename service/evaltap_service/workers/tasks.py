@@ -16,6 +16,7 @@ from evaltap_service.conversations.logged_turn import LoggedTurn
 from evaltap_service.conversations.texts import Texts, compressed, decompressed
 from evaltap_service.record.graded import GradedExchange
 from evaltap_service.sources.records import RawRecord
+from evaltap_service.workers.screen import Screen
 
 
 class _Sent(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -59,6 +60,8 @@ class Plan:
     """The metrics to pick exchanges for, each with its rate."""
     oversample_flagged: float = 1
     oversample_labels: dict[str, dict[str, float]] = field(default_factory=dict)
+    screens: dict[str, Screen] = field(default_factory=dict)
+    """By the name of each metric in `sample` that has one."""
     of_conversations: frozenset[str] = frozenset()
     """The metrics that grade only the last turn of a conversation that is over."""
     slice_by: tuple[str, ...] = ()

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
 from pydantic import (
@@ -53,6 +53,11 @@ class Oversampling(Section):
     """Factors for rare slices, by label and value. The largest factor that applies is used."""
 
 
+def _false_as_off(value: object) -> object:
+    """YAML 1.1 reads a bare `off` as false."""
+    return "off" if value is False else value
+
+
 class JudgeSettings(Section):
     model: str | None = None
     """litellm's name for the model, such as `openai/gpt-4o-mini`. It is part of judges' versions."""
@@ -67,6 +72,8 @@ class JudgeSettings(Section):
     sample_rate: float = Field(default=0.1, ge=0, le=1)
     """The share of production exchanges that each judge grades, unless it sets its own."""
     oversample: Oversampling = Field(default_factory=Oversampling)
+    screen: Annotated[Literal["auto", "off"], BeforeValidator(_false_as_off)] = "auto"
+    """With `auto`, a small model learnt from each judge's verdicts steers a quarter of its calls."""
     daily_budget_usd: float = Field(default=10, ge=0)
     """A hard cap for each UTC day, over all judges, `themes.model` and replicas. Sampling thins to fit."""
     daily_budget_calls: int | None = Field(default=None, ge=0)

@@ -160,7 +160,7 @@ def merge(connection: Connection, absorbed: int, into: int) -> None:
 
 
 def latest_grouping(connection: Connection) -> int:
-    """A screen names this, so that its action leaves alone what has joined a theme since."""
+    """A page names this, so that its action leaves alone what has joined a theme since."""
     return int(recall(connection, "grouping") or 0)
 
 
