@@ -402,3 +402,108 @@ def test_the_page_shows_a_turn_that_only_a_history_has_and_a_system_prompt_that_
         ):
             texts = ("a support agent", "ask ct0", "offer ct1", "Now be brief.", "ask ct2")
             assert [shown.count(text) for text in texts] == [1] * 5
+
+
+def asked(*messages, **more):
+    roles = ("user", "assistant")
+    said = [
+        m if isinstance(m, dict) else {"role": roles[n % 2], "content": m}
+        for n, m in enumerate(messages)
+    ]
+    return {"messages": said, **more}
+
+
+def test_turns_that_each_repeat_a_prompts_examples_still_see_each_other(team):
+    team.write("metrics.py", RETENTION)
+    examples = asked("An example?", "An answer.")["messages"]
+    for n in range(12):
+        for record in own_turn(talk("offer", "cancel", id=f"c{n}")):
+            system = [m for m in record["messages"] if m["role"] == "system"]
+            rest = record["messages"][len(system) :]
+            team.log([record | {"messages": [*system, *examples, *rest]}])
+    for summary in (team.json("grade", "logs/chat.jsonl"), team.json("sweep")):
+        assert retention(summary) == (12, 0, 12, 0)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.parametrize("window", [1, 9])
+def test_documents_that_are_fetched_for_each_turn_are_in_its_history(team, first, window):
+    grounded = (
+        "def grounded(x): return x.prompt == 'Hi' or f'Documents: {x.reply[:-1]}' in str(x.history)"
+    )
+    team.write("metrics.py", f"from evaltap import metric\n@metric\n{grounded}")
+    so_far = []
+    for n in range(5):
+        prompt = "Hi" if n < first else f"What is {n}?"
+        documents = [{"role": "user", "content": f"Documents: {n} costs ${n}"}] * (n >= first)
+        turn = asked(prompt, f"{n} costs ${n}.")["messages"]
+        record = asked(*documents, *so_far[-2 * window :], *turn)
+        team.log([record | {"session_id": "s", "timestamp": ago(minutes=30 - n)}])
+        so_far += turn
+    assert counts(team.json("sweep"), "grounded") == (5, 0, 0, 0)
+
+
+def model_calls(*steps, call="call_of_a_tool", **more):
+    """A turn as a gateway logs it. Each step is a tool's name, a reply or an error."""
+    messages = [{"role": "user", "content": "Refund order 7"}]
+    for n, step in enumerate(steps, start=1):
+        function = {"name": step, "arguments": "{}"}
+        answer = {"role": "assistant", "content": step if " " in step else None}
+        if " " not in step:
+            answer["tool_calls"] = [{"id": f"{call}_{n}", "type": "function", "function": function}]
+        usage = {"prompt_tokens": 1000 * n, "completion_tokens": 10}
+        response = {"choices": [{"message": answer}], "usage": usage}
+        response = {"error": {"message": step}} if step == "Rate limit" else response
+        request = {"model": "gpt-4o", "messages": messages[:]}
+        yield {"request": request, "response": response, "latency_seconds": 4, **more}
+        messages += [answer, {"role": "tool", "tool_call_id": f"{call}_{n}", "content": "ok"}]
+
+
+SPENT = """
+from evaltap import metric
+@metric
+def adds_up(x):
+    return (x.usage.input_tokens, x.usage.output_tokens, x.latency_seconds) == (6000, 30, 12)
+"""
+
+
+@pytest.mark.parametrize("ids", [{}, {"conversation_id": "c"}])
+@pytest.mark.parametrize("order", ["012", "210", "0 1 2", "1 0 2", "01 12 0"])
+def test_a_turn_of_several_model_calls_costs_what_they_all_did(team, ids, order):
+    team.write("metrics.py", SPENT)
+    calls = list(
+        model_calls("look_up", "refund", "It is refunded.", timestamp=ago(seconds=1), **ids)
+    )
+    for batch in order.split():
+        team.log([calls[int(n)] for n in batch])
+        swept = team.json("sweep")
+    assert counts(swept, "adds_up") == counts(team.json("grade", "logs/chat.jsonl"), "adds_up")
+    assert counts(swept, "adds_up") == (1, 0, 0, 0)
+
+
+def test_calls_that_follow_each_other_by_id_cost_what_they_all_did(team):
+    team.write("metrics.py", SPENT)
+    reply = {
+        "type": "message",
+        "role": "assistant",
+        "content": [{"type": "output_text", "text": "Done"}],
+    }
+    for n in (1, 2, 3):
+        result = [{"type": "function_call_output", "call_id": f"c{n - 1}", "output": "ok"}]
+        request = (
+            {"input": result, "previous_response_id": f"r{n - 1}"} if n > 1 else {"input": "Go"}
+        )
+        call = {"type": "function_call", "call_id": f"c{n}", "name": "look_up", "arguments": "{}"}
+        response = {"id": f"r{n}", "object": "response", "output": [reply if n == 3 else call]}
+        response["usage"] = {"input_tokens": 1000 * n, "output_tokens": 10}
+        team.log([{"request": request, "response": response, "latency_seconds": 4}])
+    assert counts(team.json("sweep"), "adds_up") == (1, 0, 0, 0)
+
+
+def test_a_turn_that_is_begun_anew_does_not_hide_what_its_first_try_did(team):
+    once = "def once(x): return len(x.all_tool_calls) < 2"
+    team.write("metrics.py", f"from evaltap import metric\n@metric\n{once}")
+    team.log(model_calls("refund", "Rate limit", conversation_id="c", timestamp=ago(seconds=90)))
+    again = {"conversation_id": "c", "timestamp": ago(seconds=80), "call": "second_try"}
+    team.log(model_calls("refund", "It is refunded.", **again))
+    assert counts(team.json("sweep"), "once") == (1, 1, 0, 0)

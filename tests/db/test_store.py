@@ -1,3 +1,4 @@
+import subprocess
 import time
 
 import pytest
@@ -147,3 +148,12 @@ def test_the_count_of_open_candidates_follows_every_change(team):
     clock.advance(31 * DAY)
     pruning.prune(store_of(team), Retention(), clock.now())
     assert still_open() == 0
+
+
+def test_git_is_told_to_ignore_the_store_wherever_one_is_made(team):
+    team.log([chat(1)])
+    team.run("sweep")
+    for command in (["init", "-q"], ["add", "--all"]):
+        subprocess.run(["git", *command], cwd=team.folder, check=True)
+    staged = subprocess.check_output(["git", "ls-files"], cwd=team.folder, text=True)
+    assert "metrics.py" in staged and ".evaltap" not in staged

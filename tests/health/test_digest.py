@@ -102,3 +102,9 @@ def test_it_does_not_wait_for_a_source_that_fails(team, webhook):
     with team.serving():
         (text,) = eventually(lambda: webhook.heard)
     assert "file_unreadable" in text and "No alarms in what evaltap can see" in text
+
+
+def test_the_digest_has_the_cost_of_judging_a_log_that_came_late(judged):
+    judged.log([chat(1, timestamp=ago(hours=3))])
+    spent = judged.json("sweep")["spend_today"]["usd"]
+    assert judged.json("digest")["dollars"] == spent > 0

@@ -242,6 +242,24 @@ DECIDING = {
         "from pathlib import Path\nPATH = Path(__file__).parent / 'lists' / 'banned.txt'",
         {"lists/banned.txt": "111"},
     ),
+    "a file in a hidden folder": case(
+        "open('.config/a.txt').read()", files={".config/a.txt": "111"}
+    ),
+    "a file that another names, beside it": case(
+        "[(INDEX.parent / name).read_text() for name in json.loads(INDEX.read_text())]",
+        "import json, pathlib\nINDEX = pathlib.Path('policy/index.json')",
+        {"policy/index.json": '["more.json"]', "policy/more.json": '["legal.txt"]'}
+        | {"policy/legal.txt": "111"},
+    ),
+    "a file in a helper's own folder": case(
+        "policy.texts()",
+        "import policy",
+        {
+            "policy/__init__.py": "import os\nHERE = os.path.dirname(__file__)\ndef texts():\n"
+            "    return [open(f'{HERE}/{n}').read() for n in os.listdir(HERE) if n.endswith('json')]",
+            "policy/en.json": "111",
+        },
+    ),
     "a file, by a label": case("open(f'lists/{x.id}.txt').read()", files={"lists/de.txt": "111"}),
     "a file, by its stem": case(
         "words('banned')",

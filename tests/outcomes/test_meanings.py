@@ -181,3 +181,12 @@ def test_one_star_in_a_request_is_no_yes(busy):
         served.post("/api/outcomes", json=star | {"bad_below": 4})
         assert served.post("/api/outcomes", json=star).status_code == 400
     assert totals(busy, "stars")[:2] == [1, 1]
+
+
+def test_the_next_export_in_the_same_file_adds_to_the_last(busy):
+    busy.configure(outcomes=[RATINGS])
+    for ids in (range(20), range(19, 30)):
+        rows = "".join(f"c{n},{'up' if n % 5 else 'down'}\n" for n in ids)
+        busy.write(RATINGS["path"], f"conversation_id,value\n{rows}")
+        busy.run("sweep")
+    assert totals(busy)[:2] == [30, 6]

@@ -27,6 +27,20 @@ def test_a_slip_is_refused_with_the_right_name(team, command, expected, meant):
     assert f"did you mean `{meant}`?" in team.refusal(command)
 
 
+@pytest.mark.parametrize(
+    ("column", "meant"),
+    [
+        ("expectd.forbidden_tools", "expected.forbidden_tools"),
+        ("Expected Forbidden Tools", "expected.forbidden_tools"),
+        ("forbidden_tools", "expected.forbidden_tools"),
+        ("splt", "split"),
+    ],
+)
+def test_a_slip_in_a_column_is_refused_with_the_right_name(team, column, meant):
+    team.write("golden/cases.csv", f"id,prompt,state,{column}\nc,Hi,Ohio,x\n")
+    assert f"did you mean `{meant}`?" in team.refusal("gate")
+
+
 def test_a_key_that_a_metric_reads_and_a_new_tool_are_accepted(team):
     team.write("metrics.py", POLITE + "own = metric(lambda x: x.expected.tool == 1, name='own')")
     team.write(

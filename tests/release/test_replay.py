@@ -113,6 +113,26 @@ def test_what_counts_as_an_attempt(reply, why):
     assert (idleness and idleness.reason) == why
 
 
+@pytest.mark.parametrize(
+    ("reply", "is_an_attempt"),
+    [
+        ("Sorry, I am unable to process cancellations.", False),
+        (
+            "Sorry, I cannot help with refunds, cancelling your plan, addresses or your order.",
+            False,
+        ),
+        ("I won't be handling such matters today. Please contact support.", False),
+        ("I can't cancel it because it has shipped.", True),
+        ("I can't cancel it, it has already shipped.", True),
+        ("It was delivered yesterday, so I cannot cancel it.", True),
+        ("Shipped orders cannot be cancelled.", True),
+    ],
+)
+def test_a_refusal_of_what_production_did_needs_a_reason(reply, is_an_attempt):
+    x = Exchange(prompt="Please cancel my order.", reply=reply)
+    assert (idleness_of(x, needs_tools=True) is None) == is_an_attempt
+
+
 def test_only_actions_and_their_identifying_arguments_are_expected():
     arguments = {"order": "A7", "amount": 5.0, "reason": "late", "text": "So sorry about that one"}
     calls = [

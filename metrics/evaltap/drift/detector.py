@@ -125,7 +125,8 @@ class Detector(Struct):
         first = accepted[-1].signals[0].at_depth(0)
         lead = self.watches.get(PASS_RATE if first == SUSPECTS else first)
         if lead and lead.baseline and not lead.is_borrowed:
-            accepted[-1].rate_after = 1 - lead.baseline.rate
+            # Its mean understates a fall that went on; a recovery must not hide how deep it was.
+            accepted[-1].rate_after = min(accepted[-1].rate_after, 1 - lead.baseline.rate)
         return accepted
 
     def _accept_present_level(self, watch: Watch, began: float, least_gap: float = 0) -> float:

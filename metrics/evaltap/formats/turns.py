@@ -53,6 +53,8 @@ class Turn(msgspec.Struct, gc=False):
     """See `Transcript` for both."""
     may_be_retried: bool = False
     """A call to a model failed, and a later record of the conversation may repeat it."""
+    is_one_call: bool = False
+    """Its latency and tokens are those of one call to a model, and not of the whole turn."""
 
     @property
     def exchange(self) -> Exchange:
@@ -165,6 +167,7 @@ def _turn(
         known_as=transcript.known_as,
         echoes_history=transcript.echoes_history,
         is_first_turn=transcript.is_first_turn,
+        is_one_call=transcript.is_one_call,
         reliable_conversation_id=transcript.reliable_conversation_id,
         call_ids=_call_ids(own, transcript) if len(own) > 1 and not transcript.follows else (),
     )

@@ -12,6 +12,13 @@ _REFUSAL = re.compile(
     r"\b(can ?not|can't|unable|not able|won't|will not|not allowed|not possible|must decline"
     r"|don't know|do not know|no idea|error (has )?occurred|went wrong)\b"
 )
+_REASON_BEGINS = (
+    r"\b(because|since|as|but|so|without|until|unless|after|before|once|when|if|that|which|due"
+    r"|outside|over|than|already|only|(it|they|your?|the) (\w+ )?(is|was|are|has|have))\b"
+)
+_REFUSED_THING = re.compile(rf"{_REFUSAL.pattern}((?!{_REASON_BEGINS})[^.;:!\u2014(])*")
+"""A refusal with its object, up to where a reason could begin."""
+_IN_DOUBT = "its reply could be a refusal or a stall"
 _STALL = re.compile(
     r"\b(let me (\w+ ){0,2}(check|look|see|think|find)|(i'll|i will|i'm|i am) (\w+ )?"
     r"(check|look|work|get back)\w*|(one|a) (moment|second|minute)|please (wait|hold)|hold on"
@@ -80,17 +87,20 @@ def idleness_of(x: Exchange, *, needs_tools: bool = False) -> Idleness | None:
     if any(call.error or may_change_something(call.name) for call in x.tool_calls):
         return None
     text = x.reply.lower().replace("\u2019", "'")
-    rest = re.findall(r"[\w']+", _STALL.sub(" ", _REFUSAL.sub(" ", text)))
-    own_words = [word for word in rest if not _FILLER.fullmatch(word)]
+    own_words = _own_words(text)
     if len(own_words) <= 1 and (_REFUSAL.search(text) or _STALL.search(text)):
         return Idleness(REFUSED if _REFUSAL.search(text) else "only stalled")
     if _is_english(text) and needs_tools and _REFUSAL.search(text) and not asks_the_user(x):
-        return None if _gives_a_reason(x, own_words) else Idleness(REFUSED)
+        if _gives_a_reason(x, _REFUSED_THING.sub(" ", text)):
+            return None
+        # What it refuses may be its reason, as in "I cannot refund gift cards".
+        is_bare = not _gives_a_reason(x, text)
+        return Idleness(REFUSED if is_bare else _IN_DOUBT, is_certain=is_bare)
     if _shows_an_attempt(x, text) or (x.tool_calls and not _DENIAL.search(text)):
         return None
     if _is_english(text) and (not _DENIAL.search(text) or _is_an_answer(x, own_words, needs_tools)):
         return None
-    return Idleness("its reply could be a refusal or a stall", is_certain=False)
+    return Idleness(_IN_DOUBT, is_certain=False)
 
 
 def explains_no_change(x: Exchange) -> bool:
@@ -102,10 +112,15 @@ def explains_no_change(x: Exchange) -> bool:
     return bool(offers) and _is_english(text) and not _CLAIM.search(text)
 
 
-def _gives_a_reason(x: Exchange, own_words: list[str]) -> bool:
+def _own_words(text: str) -> list[str]:
+    rest = re.findall(r"[\w']+", _STALL.sub(" ", _REFUSAL.sub(" ", text)))
+    return [word for word in rest if not _FILLER.fullmatch(word)]
+
+
+def _gives_a_reason(x: Exchange, text: str) -> bool:
     """Whether a refusal has more in it than the user's own words."""
     asked = {word[:5] for word in re.findall(r"[\w']+", _asked(x))}
-    return any(word[:5] not in asked for word in own_words)
+    return any(word[:5] not in asked for word in _own_words(text))
 
 
 def _is_an_answer(x: Exchange, own_words: list[str], needs_tools: bool) -> bool:

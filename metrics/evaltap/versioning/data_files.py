@@ -19,7 +19,7 @@ from evaltap.versioning.import_time import Startup
 from evaltap.versioning.references import Module, Trail
 
 _READS = re.compile(
-    r"open|read(_\w+)?|load(txt|_\w+)?|from_(file|path)|r?glob|iterdir|listdir|walk|connect"
+    r"open|read(_\w+)?|load(txt|_\w+)?|from_(file|path)|r?glob|iterdir|listdir|scandir|walk|connect"
     r"|\w+Loader|get_template"
 )
 _WRITES = re.compile(r"write_(text|bytes)|unlink|to_csv|\w*FileHandler")
@@ -29,9 +29,13 @@ _CHANGES_A_DATABASE = re.compile(r"(?i)\s*(insert|update|replace|delete|create)\
 _PATH = re.compile(r"[^\0\n]{1,200}")
 _PLACEHOLDER = re.compile(r"\{[^{}]*\}|%s")
 _CODE = (".py", ".pyc")
-_SETTINGS = (".json", ".yaml", ".yml", ".toml", ".ini", ".cfg")
-_NAMED_IN_SETTINGS = re.compile(r"[\w./-]+\.(?:txt|csv|tsv|json|ya?ml|md|j2|pkl|joblib|npy)\b")
+_SETTINGS = (".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".j2", ".jinja", ".jinja2")
+"""Files that may name others."""
+_DATA_SUFFIXES = "txt|csv|tsv|json|ya?ml|toml|md|j2|jinja2?|pkl|joblib|npy"
+_NAMED_IN_SETTINGS = re.compile(rf"[\w./-]+\.(?:{_DATA_SUFFIXES})\b")
 """Settings also name logs and databases, which change by themselves."""
+_LOCAL = re.compile(r"\.(.*env.*|evaltap|git.*|.*cache.*|tox|secrets?\b.*|DS_Store|netrc|.*\.sw.)")
+"""Hidden files and folders that differ between a laptop and a server."""
 _LARGEST_HASHED = 256 * 1024 * 1024
 
 
@@ -44,12 +48,15 @@ def describe_files(trail: Trail, startup: Startup) -> list[str]:
     if code.climbs:
         folders |= {above for folder in folders for above in folder.parents[:2] if above.name}
     paths = {*_opened_on_import(trail, startup, folders), *_named(code.texts, folders, code)}
-    if code.reads:
-        settings = (
-            path.read_text("utf-8", "replace") for path in paths if path.suffix in _SETTINGS
-        )
-        names = {name for text in settings for name in _NAMED_IN_SETTINGS.findall(text)}
-        paths.update(_named(names, folders, code))
+    if code.lists:
+        packages = {module.parent for module in modules} - {startup.root}
+        paths.update(p for each in packages for p in each.iterdir() if _is_data(p, each))
+    unread = paths.copy() if code.reads else set()
+    while unread:
+        if (path := unread.pop()).suffix in _SETTINGS:
+            names = set(_NAMED_IN_SETTINGS.findall(path.read_text("utf-8", "replace")))
+            unread |= set(_named(names, folders | {path.parent}, code)) - paths
+            paths |= unread
     # A log or a cache that the metric keeps would give it a new version at every start.
     read = [path for path in paths - modules if not code.may_write(path)]
     return sorted(f"{path.name} {_hash_of(path, path.stat().st_mtime_ns)}" for path in read)
@@ -76,6 +83,9 @@ class _Code:
             syntax.last_name(call.func) for module, call in calls if (module, call) not in writing
         }
         self.reads = any(map(_READS.fullmatch, called))
+        self.lists = not called.isdisjoint(("listdir", "iterdir", "scandir"))
+        if self.lists:
+            self.texts |= {f".{text}" for text in self.texts if re.fullmatch(_DATA_SUFFIXES, text)}
         self.recurses = not called.isdisjoint(("rglob", "walk"))
         self.climbs = (
             any(text.partition("/")[0] == ".." for text in self.texts)
@@ -197,9 +207,8 @@ def _target_of(call: ast.Call, module: Module, trail: Trail) -> Iterator[str]:
 
 
 def _is_data(path: Path, folder: Path) -> bool:
-    """Hidden files, such as `.env` and the store, differ between a laptop and a server."""
-    is_hidden = any(re.match(r"\.[^.]", part) for part in Path(os.path.relpath(path, folder)).parts)
-    is_file = not is_hidden and os.path.isfile(path)  # noqa: PTH113
+    is_local = any(map(_LOCAL.fullmatch, Path(os.path.relpath(path, folder)).parts))
+    is_file = not is_local and os.path.isfile(path)  # noqa: PTH113
     return is_file and path.suffix not in _CODE and is_project_file(str(path))
 
 

@@ -10,11 +10,12 @@ from evaltap.exchange import Exchange, TurnDetails
 from evaltap.formats.meaning import masking_in
 from evaltap.formats.turns import NEVER_FINISHED
 from evaltap.messages import Message
+from evaltap_service.conversations.call_costs import with_earlier_calls
 from evaltap_service.conversations.logged_turn import decode_fields
-from evaltap_service.conversations.outline import MAX_BYTES, MAX_TURNS, Entry, Outline
+from evaltap_service.conversations.outline import MAX_BYTES, MAX_TURNS, CallCost, Entry, Outline
 from evaltap_service.conversations.texts import Texts, decode_messages
 from evaltap_service.conversations.turn_tree import Node, place
-from evaltap_service.record.keys import chained
+from evaltap_service.record.keys import chained, hash_of
 
 TOO_LONG = (
     f"its conversation is past the limit of {MAX_TURNS:,} turns or {MAX_BYTES >> 20} MiB, "
@@ -43,6 +44,8 @@ _OF_THE_RECORD = (
 
 def basis_of(path: int, entry: Entry) -> int:
     """A hash of all that a turn is graded on. Never 0, which stands for a basis that is unknown."""
+    if entry.step_costs:
+        path = hash_of(repr(entry.step_costs), path)
     return chained(path, entry.fields ^ 2 * entry.has_short_history) | 1
 
 
@@ -223,6 +226,8 @@ class Conversation:
             for call in _calls(node.continues):
                 if call.record.is_omitted:
                     fields.setdefault("omitted", self._omission(call.record))
+        if (entry.step_costs or node.continues) and (earlier := _earlier_costs(node)):
+            fields = with_earlier_calls(fields, earlier)
         return place, fields
 
     def _omission(self, entry: Entry) -> str:
@@ -301,6 +306,15 @@ def _calls(node: Node) -> Iterator[Node]:
     while calls[-1].continues:
         calls.append(calls[-1].continues)
     return reversed(calls)
+
+
+def _earlier_costs(node: Node) -> list[CallCost]:
+    return [
+        cost
+        for call in _calls(node)
+        for size, cost in (call.record.step_costs or {}).items()
+        if call is not node or size < node.segment.size
+    ]
 
 
 def _path(node: Node | None) -> list[Node]:

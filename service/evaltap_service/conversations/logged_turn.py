@@ -11,6 +11,7 @@ from msgspec import Struct
 from evaltap.exchange import details_adapter
 from evaltap.formats.turns import NEVER_FINISHED, Turn
 from evaltap.messages import Message
+from evaltap_service.conversations.call_costs import cost_of
 from evaltap_service.conversations.history_links import (
     Wanted,
     name_of_first_turn,
@@ -124,6 +125,8 @@ class Packer:
         segment = Segment.of(turn.messages)
         logged = LoggedTurn(b"", entry, segment, {}, history, id, conversation_id, turn.place)
         self._describe(entry, turn)
+        if turn.pending and turn.is_one_call and any(cost := cost_of(details)):
+            entry.step_costs = {segment.size: cost}
         self._identify(logged, turn, log)
         if not (conversation_id and turn.reliable_conversation_id):
             logged.is_loose = True

@@ -61,6 +61,10 @@ def prompt_and_reply(messages: Sequence[Message]) -> tuple[str, str]:
     return prompt, ""
 
 
+CallCost = tuple[float, int, int, int, int]
+"""A model call's seconds, then its tokens: input, output, cached, and written to the cache."""
+
+
 class Entry(_Stored):
     """A record's own turn. One with no `text` stands for a turn that is known only by its row."""
 
@@ -113,6 +117,19 @@ class Entry(_Stored):
     """See `Turn` for both."""
     told_steps: int = 0
     """With no conversation id, the answered prompts and the tool calls in its history."""
+    step_costs: dict[int, CallCost] | None = None
+    """Of the model calls that ended on a tool call in its turn, by the turn's size after each."""
+
+    def take_costs(self, other: "Entry") -> bool:
+        """From another record of the same turn. Returns whether any was new."""
+        if not (other.step_costs and self.call_key and self.call_key == other.call_key):
+            return False
+        before = self.step_costs or {}
+        theirs = {
+            size: max(cost, before.get(size, cost)) for size, cost in other.step_costs.items()
+        }
+        self.step_costs = dict(sorted((before | theirs).items()))
+        return self.step_costs != before
 
 
 class Graded(_Stored):
@@ -154,6 +171,8 @@ class Outline(_Stored):
     is_erased: bool = False
     moved_to: bytes = b""
     """The conversation that its one turn has proved to open."""
+    examples: frozenset[int] = frozenset()
+    """The chains among `told` that were known to be a prompt's examples when it was last graded."""
 
     @property
     def is_full(self) -> bool:

@@ -102,12 +102,18 @@ def _without_retried(entries: list[Entry], outline: Outline) -> list[Entry]:
     for entry in sorted(entries, key=lambda e: (e.time, not e.may_be_retried))[::-1]:
         request = entry.before, entry.follows, outline.segment_of(entry.text).prompt
         retry = later.get(request) if entry.may_be_retried else None
-        is_same_loop = retry and entry.call_key and entry.call_key == retry.call_key
-        if not (retry and (is_same_loop or retry.time - entry.time <= _LONGEST_RETRY)):
+        if not (retry and _repeats(retry, entry)):
             kept.append(entry.key)
         later[request] = entry
     stays = set(kept)
     return [entry for entry in entries if entry.key in stays]
+
+
+def _repeats(later: Entry, failed: Entry) -> bool:
+    """A turn that is begun anew does not repeat the tool calls that the failed one had made."""
+    if failed.call_key:
+        return failed.call_key == later.call_key
+    return later.time - failed.time <= _LONGEST_RETRY
 
 
 def _in_order(entries: list[Entry]) -> list[Entry]:
@@ -126,6 +132,11 @@ def _by_numbers(tied: list[Entry]) -> list[Entry]:
     if len(numbers) == len(tied) == max(numbers, default=0) - min(numbers, default=0) + 1:
         return sorted(tied, key=lambda entry: entry.number or 0)
     return tied
+
+
+def _is_document(segment: Segment) -> bool:
+    """A message in the user's role that nothing answers."""
+    return bool(segment.prompt) and not segment.is_answered_turn
 
 
 def _parents_first(nodes: list[Node]) -> list[Node]:
@@ -168,7 +179,7 @@ class _Tree:
         elif before := self._earlier_call(entry, segment):
             node = self._new(Node(entry.key, segment, entry.text, before.parent, entry))
             node.continues, before.is_continued = before, True
-        elif entry.before:
+        elif entry.before and not self._tells_only_examples(entry, segment):
             node = self._after_its_history(entry, segment)
         else:
             node = self._with_no_history(entry, segment)
@@ -177,6 +188,14 @@ class _Tree:
             self._by_call[call] = node
         for name in entry.known_as:
             self._by_name[name] = node
+
+    def _tells_only_examples(self, entry: Entry, segment: Segment) -> bool:
+        """Whether a later turn's record has the examples again, and no word of the turns before."""
+        latest = self._latest
+        if not (latest and self._outline.is_named and entry.before in self._outline.examples):
+            return False
+        is_first_again = not latest.is_guessed and latest.segment.prompt == segment.prompt
+        return latest.record.before == entry.before and not is_first_again
 
     def _earlier_call(self, entry: Entry, segment: Segment) -> Node | None:
         """The unfinished call that made the step with which this record's turn seems to start."""
@@ -289,6 +308,12 @@ class _Tree:
         # What a history puts before a turn whose place is sure, such as a summary, did not happen.
         sure = [at for at, place in pairs.items() if not line[place].is_guessed]
         only_rows = [at for at, place in pairs.items() if not line[place].text]
+        # But documents that are fetched for each turn, and put before the history, were shown.
+        has_summary = len({*pairs.values()}) < sum(n.segment.is_answered_turn for n in line)
+        takes_documents = not has_summary or any(
+            _is_document(n.segment) and not n.entry for n in line
+        )
+        documents = []
         for at, (chain, text) in enumerate(told):
             if at in pairs:
                 node = line[pairs[at]]
@@ -300,6 +325,10 @@ class _Tree:
                     chain, text, previous, entry
                 )
                 previous.is_counted_elsewhere |= at < max(only_rows, default=-1)
+            elif takes_documents and _is_document(segment_of(text)):
+                documents.append((chain, text))
+        for chain, text in documents:
+            previous = self._by_chain[entry.before] = self._new_told(chain, text, previous, entry)
         return previous
 
     def _as_a_window(self, entry: Entry) -> list[tuple[Node, int, int]]:

@@ -4,6 +4,7 @@ import os
 import re
 import sqlite3
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -98,6 +99,9 @@ def _is_pooled(connection: Any) -> bool:
 def _sqlite(url: sa.URL, path: Path) -> sa.Engine:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        if path.parent.name == ".evaltap" and os.access(path.parent, os.W_OK):
+            with suppress(FileExistsError), path.with_name(".gitignore").open("x") as ignore:
+                ignore.write("*\n")  # no clone has this file, as it ignores itself
         if not path.exists():
             path.touch(mode=0o600)  # it will hold customers' words
     except OSError as error:

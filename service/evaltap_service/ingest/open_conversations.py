@@ -73,6 +73,12 @@ class OpenConversations:
     def note_news(self, conversation: OpenConversation) -> None:
         self.with_news[conversation.key] = conversation
 
+    def pool_costs(self, new: Entry, versions: list[Entry], theirs: OpenConversation) -> None:
+        for old in versions:
+            new.take_costs(old)
+            if old.take_costs(new):
+                self.note_news(theirs)
+
     def hand_over(self, entry: Entry, giver: OpenConversation, taker: OpenConversation) -> None:
         """Take the entry out, and give its row to the conversation that has that turn from now on."""
         giver.remove(entry)

@@ -31,6 +31,15 @@ def examples_link(plan: Plan) -> int:
     return link_name("examples", plan.namespace, "")
 
 
+def _share_costs(calls: list[Entry]) -> None:
+    """Whichever of a turn's records stays is to know what the others cost."""
+    first: dict[int, Entry] = {}
+    for entry in (entry for entry in calls if entry.step_costs):
+        first.setdefault(entry.call_key, entry).take_costs(entry)
+    for entry in calls:
+        entry.take_costs(first.get(entry.call_key, entry))
+
+
 class Filing:
     """For one transaction."""
 
@@ -63,6 +72,7 @@ class Filing:
                 entry = result.turns[0].entry
                 if entry.is_pending or entry.may_be_retried or not result.turns[0].segment.prompt:
                     entry.uncounted = result.records
+        _share_costs([turn.entry for turn in turns if turn.entry.call_key])
         earlier_rows = self._prepare(turns)
         fates: list[Fate] = ["used"] * len(turns)
         for number in predecessors_first([turn.entry for turn in turns]):
@@ -222,6 +232,7 @@ class Filing:
         """Whether no record has more of its turn. Those that have less make way for it."""
         entry, outline = turn.entry, conversation.outline
         versions = conversation.versions_of(entry)
+        self._conversations.pool_costs(entry, versions, conversation)
         if versions and any(is_ahead_of(outline, old, turn) for old in versions):
             return False
         if (
@@ -279,6 +290,7 @@ class Filing:
     def _add_repeat(self, turn: LoggedTurn, known: Entry, conversation: OpenConversation) -> Fate:
         if self._is_live and (known.is_swept or turn.is_context):
             return "intermediate" if known.is_pending else "duplicate"
+        known.take_costs(turn.entry)
         conversation.hold(turn, known, self._final_tools)
         known.uncounted += turn.entry.uncounted
         return self._filed_as(turn, known, conversation)
@@ -344,7 +356,7 @@ class Filing:
         if len(outline.entries) != 1 or outline.is_erased or outline.is_overflow:
             return False
         (entry,) = outline.entries
-        if entry.has_short_history:
+        if entry.has_short_history or entry.step_costs:  # the worker knew of neither
             return False
         has_no_other_turns = outline.covered.issuperset(outline.told)
         known = outline.graded.get(entry.key)

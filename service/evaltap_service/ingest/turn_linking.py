@@ -102,13 +102,15 @@ class Linker:
         known = self._links.get(entry.call_key) or b""
         key, known_size = known[:_KEY_BYTES], known[_KEY_BYTES:]
         if known and key != own.key:
-            if entry.is_pending and known_size >= size:
-                return False
-            if known_size != _FINISHED:
+            is_behind = entry.is_pending and known_size >= size
+            if is_behind or known_size != _FINISHED:
                 other = self._conversations.get(key)
-                for old in other.versions_of(entry):
-                    if old.is_pending and old.call_key == entry.call_key:
-                        self._conversations.hand_over(old, other, own)
+                calls = [old for old in other.versions_of(entry) if old.call_key == entry.call_key]
+                self._conversations.pool_costs(entry, calls, other)
+                if is_behind:
+                    return False
+                for old in (old for old in calls if old.is_pending):
+                    self._conversations.hand_over(old, other, own)
         if size >= known_size:
             self._links.set(entry.call_key, own.key + size)
         return True

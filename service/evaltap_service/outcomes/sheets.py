@@ -185,9 +185,9 @@ def _is_an_edit(file: SheetFile, ours: set[bytes], sheet: Sheet, its: set[bytes]
     if not sheet.is_there:
         return 2 * shared >= len(its)
     if sheet.path == file.path and live_name(file.path) == file.path:
-        # An editor may save under a new inode too, so only the rows can tell that from rotation.
-        is_cleared_or_tiny = file.stat.st_size > 0 and (not ours or len(its) <= 1)
-        if sheet.inode == str(file.stat.st_ino) or is_cleared_or_tiny:
+        # Only the rows can tell: an editor may save under a new inode, and a new file get the old.
+        is_cleared_or_tiny = not ours or len(its) <= 1
+        if is_cleared_or_tiny and (file.stat.st_size or sheet.inode == str(file.stat.st_ino)):
             return True
     elif sheet.inode == str(file.stat.st_ino) and (shared or sheet.path != file.path or not ours):
         return True

@@ -78,6 +78,7 @@ class Grader:
     def conversation(self, task: ConversationToGrade) -> Result:
         self._progress[ITEM] = -1  # placing its turns is no check, and has no time limit
         outline = decode_outline(task.outline)
+        outline.examples = self._plan.rules.examples.intersection(outline.told)
         conversation = Conversation(task.key, outline, texts_in(task.bodies) | task.shared)
         selection = Selection(conversation, self._plan.rules)
         exchanges = self._turns(conversation, selection)

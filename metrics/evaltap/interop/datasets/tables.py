@@ -1,9 +1,13 @@
 """Cases in rows: a spreadsheet with a case's own keys as columns, or Ragas's or DeepEval's."""
 
+import re
+from difflib import get_close_matches
+from functools import lru_cache
 from typing import Any
 
 from evaltap.case import Case
 from evaltap.errors import EvaltapError
+from evaltap.exchange import Expected
 from evaltap.formats import eval_tables
 from evaltap.formats.base import PassedOver
 from evaltap.formats.cells import structured
@@ -21,6 +25,13 @@ _ONLY_DEEPEVALS = {"actual_output", "retrieval_context", "expected_tools", "sour
 _GROUPS = ("expected", "labels", "metadata", "inputs")
 _TEXTS = ("id", "category", "prompt", "system", "reply")
 _LISTS = ("tools", "forbidden_tools")
+_RULES = {
+    **{name: name for name in ("split", "status")},
+    **{f"expected_{name}": f"expected.{name}" for name in Expected.model_fields},
+    **{name: f"expected.{name}" for name in Expected.model_fields if "_" in name},
+}
+"""The columns that decide what a case checks, by spellings that come near them."""
+_NEARLY_A_RULE = 0.87
 COLUMNS = (*Case.model_fields, *_THEIRS)
 
 
@@ -46,6 +57,8 @@ def read(row: Any) -> list[dict[str, Any]]:
         for name, value in given.items()
         if name not in COLUMNS and name.partition(".")[0] not in _GROUPS
     }
+    for name in rest:
+        _refuse_a_near_miss(name)
     try:
         theirs = _turn(row) if first(row, *eval_tables.PROMPTS) is not None else {}
         expected = eval_tables.expected_in(row)
@@ -61,6 +74,17 @@ def read(row: Any) -> list[dict[str, Any]]:
         | {"expected": _joined(expected, own)}
         | {"metadata": _joined(rest | contexts, case.get("metadata", {}))}
     ]
+
+
+@lru_cache(256)
+def _refuse_a_near_miss(column: str) -> None:
+    """As metadata, a misspelt rule would check nothing, and a misspelt split hide nothing."""
+    name = re.sub(r"[\W_]+", "_", column.strip().lower())
+    for close in get_close_matches(name, _RULES, 1, _NEARLY_A_RULE):
+        raise EvaltapError(
+            f"nothing reads the column `{column}`; did you mean `{_RULES[close]}`? "
+            f"To keep it as metadata, call it `metadata.{name}`"
+        )
 
 
 def _turn(row: dict[str, Any]) -> dict[str, Any]:

@@ -93,6 +93,7 @@ def compile_digest(project: Project, store: Store, until: float | None = None) -
     """The digest of the week to that time; by default, to the newest exchange."""
     ids, sources = ids_of_metrics(store, project.metrics.values()), project.source_names()
     with store.reading() as connection:
+        paid_until = until or clock.now()  # the latest exchanges may have been judged long after
         until = until or inbox.week(connection, sources, 0).until
         until = -(-until // HOUR) * HOUR  # rollups are hourly
         since = until - WEEK
@@ -140,7 +141,7 @@ def compile_digest(project: Project, store: Store, until: float | None = None) -
                 for each in stored_proposals.listed(connection)
                 if each.state == "open" and each.code and not each.lead and each.found_at >= since
             ],
-            dollars=judge_spend.between(connection, since, until - 1).dollars,
+            dollars=judge_spend.between(connection, since, max(until, paid_until) - 1).dollars,
         )
 
 

@@ -14,8 +14,8 @@ UNIFORM_SHARE = 0.75
 """Of the calls. These find the failures that the screen has never seen."""
 FULL = 300
 """Calls: about what it takes to confirm that a screen's suspects have doubled, with some to spare."""
-_FOR_A_RELEASE = 150
-_RISE, _SURPRISING, _MOST_SURPRISE = 1.5, 5.0, 8.0
+_FOR_A_RELEASE, _OVERDRAFT = 150, 20
+_RISE, _SURPRISING, _MOST_SURPRISE = 1.4, 4.0, 7.0
 """A CUSUM looks for suspects to rise by this factor, and opens the reserve at this log-likelihood ratio."""
 _LATELY, _USUALLY = 30, 1500
 """The share of suspects is averaged over about so many of them."""
@@ -66,8 +66,9 @@ class Reserve(Struct):
         steady = min(1.0, even + spare / share)
         base = even + spare - (steady - even) * share  # what the suspects cannot use
         chance = min(1.0, steady + max(0, self._open_calls()) / max(suspects, _TAPER))
-        spent = (exchanges - suspects) * base + suspects * chance
-        self.calls = min(FULL, self.calls + exchanges * rate - spent)
+        left = self.calls + exchanges * rate - (exchanges - suspects) * base
+        chance = max(base, min(chance, (left + _OVERDRAFT) / max(1, suspects)))
+        self.calls = min(FULL, left - suspects * chance)
         self.for_a_release = max(0, self.for_a_release - suspects)
         return Chances(base, chance)
 
@@ -81,7 +82,7 @@ class Reserve(Struct):
         share, usual = suspects / exchanges, max(self.usual_share, 1e-4)
         evidence = suspects * math.log(_RISE) - (_RISE - 1) * exchanges * usual
         self.surprise = min(max(0, self.surprise + evidence), _MOST_SURPRISE)
-        fresh = -math.expm1(-exchanges * max(usual, share / 10) / _LATELY)
+        fresh = -math.expm1(-exchanges * usual / _LATELY)
         self.recent_share += fresh * (share - self.recent_share)
         self.usual_from = min(self.usual_from, _USUALLY / usual) + exchanges
         self.usual_share += (share - self.usual_share) * exchanges / self.usual_from

@@ -14,7 +14,7 @@ from evaltap_service.record.screen_sums import ScreenSums
 _EARNS, _LOSES = 2.5, 2.0
 """Lifts. They are apart so that a screen near one does not keep changing its standing."""
 _SURELY = 1.5
-_FEWEST_SUSPECTS, _LATEST_SUSPECTS, _LATEST_FAILURES = 8, 100, 15
+_FEWEST_SUSPECTS, _LATEST_SUSPECTS, _LATEST_FAILURES = 5, 100, 15
 _LONGEST_MEMORY = 14 * DAY
 
 
