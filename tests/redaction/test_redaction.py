@@ -275,3 +275,22 @@ def test_a_short_conversation_in_another_language_and_markup_still_read_well():
     assert redacted(x).prompt == x.prompt
     marked_up = redacted(Exchange(prompt="<password>letmein</password>")).prompt
     assert re.fullmatch("<password>[a-z]{7}</password>", marked_up) and "letmein" not in marked_up
+
+
+def test_a_customer_called_may_or_will_changes_no_date_and_no_question():
+    said = "Will you move it to May 20? May I add Will Hunter and May Brown?"
+    prompt = redacted(Exchange(prompt=said)).prompt
+    assert prompt.startswith("Will you move it to May 20? May I add ")
+    assert not re.search("Will|Hunter|May|Brown", prompt.partition(" add ")[2])
+
+
+@pytest.mark.parametrize(("month", "has_expired"), [(2, True), (3, False), (12, False)])
+def test_a_card_has_one_expiry_in_every_layout_and_on_the_same_side_of_today(month, has_expired):
+    call = ToolCall("pay", {"exp_month": month, "exp_year": 2026}, {"expiry": f"2026-{month:02}"})
+    asked = [{"role": "assistant", "content": "When does it expire?"}]
+    now = "2026-03-02T09:00:00Z"
+    x = redacted(Exchange(history=asked, prompt=f"{month:02}/26", tool_calls=[call], timestamp=now))
+    fake_month, year = x.tool_calls[0].arguments.values()
+    assert x.prompt == f"{fake_month:02}/{year % 100}"
+    assert x.tool_calls[0].data == {"expiry": f"{year}-{fake_month:02}"}
+    assert fake_month != month and 1 <= fake_month <= 12 and (year < 2026) == has_expired

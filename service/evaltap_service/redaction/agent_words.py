@@ -1,7 +1,7 @@
 """Tell the agent's words from one customer's, by where else they occur."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -11,8 +11,10 @@ from evaltap_service.conversations import kept_conversations
 from evaltap_service.conversations.shelf import shelf_in
 from evaltap_service.db.queries import Connection
 from evaltap_service.project import Project
+from evaltap_service.record.slices import known_values
 from evaltap_service.redaction.cues import OF_A_CUSTOMER
 from evaltap_service.redaction.lexicon import UNSPACED
+from evaltap_service.redaction.personal_labels import personal_labels
 
 _COMPARED = 100
 _MANY = 5
@@ -65,12 +67,20 @@ class Surroundings:
     code: str = ""
     """The team's metrics, which are in git already."""
     conversations: Sequence[OtherConversation] = field(default_factory=list)
+    personal_labels: Collection[str] = ()
+    """Those that the series withhold. One exchange's value may be too little to tell them by."""
 
 
 def surroundings_in(project: Project, connection: Connection) -> Surroundings:
     sample = kept_conversations.latest_sampled(connection, project.source_names(), _COMPARED)
     lasts = (each.last_exchange() for each in shelf_in(connection).each_whole(sample))
-    return Surroundings(project.source_of_metrics(), [OtherConversation(x) for x in lasts if x])
+    others = [OtherConversation(x) for x in lasts if x]
+    withheld = {
+        label
+        for source in project.source_names()
+        for label in personal_labels(known_values(connection, [source]))
+    }
+    return Surroundings(project.source_of_metrics(), others, withheld)
 
 
 class AgentWords:

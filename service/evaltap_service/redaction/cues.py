@@ -15,6 +15,18 @@ NAME_KEY = re.compile(
 )
 PERSONS_NAME_KEY = re.compile("(name|nombre|nom|nome|naam)$")
 """A name of a person only beside a key such as `email`."""
+ROLE_KEY = re.compile(
+    r"(guest|owner|holder|passenger|travell?er|recipient|sender|requester|requestor|assignee|reporter"
+    r"|buyer|payer|payee|driver|employee|student|attendee|operator|manager|contact|customer|cliente?"
+    r"|kunde|gast|user|caller|patient|member|author|handle|nick|alias"
+    r"|(ed|en|sent|paid|made|sold|built)by|^by|bookedfor|assignedto|onbehalfof)s?$"
+)
+"""Its value is a person, unless that is a plain word such as `system`."""
+REFERENCE_KEY = re.compile(
+    r"((?<!p)ref|reference|pnr|locator|booking|reservation|confirmation|order|ticket|case|claim|policy"
+    r"|invoice|tracking|voucher|plate|account)(id|no|nr|num|number|code)?$"
+)
+"""Its value is one customer's, unless that is a plain word such as `open`."""
 BIRTH_KEY = re.compile(r"dob|birth|^born|geb|naci|nac$|naiss|nasc|^ddn$|生年|誕生|出生|^生$")
 ADDRESS_KEY = re.compile(
     r"(?<!mail)(?<!ip)(address(line)?\d?|addr|street|zip(code)?|post(al)?code|adresse|anschrift"
@@ -41,6 +53,16 @@ QUANTITY_KEY = re.compile(
 
 PROPER = rf"(?:(?![a-zß-ÿа-я]){LETTER}{LETTER}*(?:[-'\u2019]{LETTER}+)*)"
 PARTICLES = "de|del|della|da|das|dos|du|des|di|la|las|los|le|van|von|der|den|ter|bin|al|el|i"
+PARTICLES_OF_A_NAME = f"{PARTICLES}|do|dei|dal|ten|zu|bint|ibn|y|e"
+NAME_ON_A_TICKET = re.compile(
+    r"\b([A-Z]{2,30})/([A-Z]{2,30}(?: [A-Z]{2,30})??) (?:MRS?|MS|MISS|MSTR|DR)\b"
+)
+NUMBER_OF_A_PERSON = re.compile(
+    r"(?i)(?:user|cust(?:omer)?|client|member|patient|account|tel)[\W_]?\d{4}"
+)
+STARTS_A_QUESTION = re.compile(
+    r"(?:Will|May|Can) (?:I|you|we|he|she|it|they|the|there|this|that|my)\b"
+)
 
 INTRODUCES_A_NAME = re.compile(
     r"(?i)(?:\b(?:(?:my|her|his|full|first|last|sur) ?name(?: is|'s|:)|name ist|hei(?:ß|ss)[et]|llam[oa]"
@@ -83,8 +105,10 @@ _FLAT = (
     "|colonia|apto|dpto|izda|esc|int|app|appt|bât|bâtiment|étage|bis|ter|og|whg|wohnung|cedex|cp|no|nº|n°"
 )
 ADDRESS_WORD = re.compile(
-    f"(?i){_STREET_AFTER}|{_STREET_BEFORE}|{_STREET_ENDING}|{_FLAT}|{PARTICLES}|am|an|im|in|en|à|d|l|c|x|y|º|ª"
+    f"(?i){_STREET_AFTER}|{_STREET_BEFORE}|{_STREET_ENDING}|{_FLAT}|{PARTICLES}|the|am|an|im|in|en|à|d|l|c|x|y|º|ª"
 )
+KIND_OF_STREET = re.compile(f"(?i){_STREET_AFTER}|{_STREET_BEFORE}|{_STREET_ENDING}")
+KIND_BEFORE_ITS_NAME = re.compile(f"(?i){_STREET_BEFORE}")
 STREET_ENDING = re.compile(f"(?i)(?<=..)(?:{_STREET_ENDING})$")
 _HOUSE = r"\d{1,5}(?:[-/]\d+| ?[a-zA-Z]\b)?"
 _NAMED = rf"(?:(?:(?:{PARTICLES}) |[dl]['\u2019])*(?:{PROPER}|\d+(?= de )) ?){{1,4}}"
@@ -148,7 +172,7 @@ NAMES_THE_SECRET = re.compile(
 )
 STATE_OF_A_SECRET = re.compile(
     r"(?i)\w+(?:ed|ing|ly|able|ado|ada|ida|mente|é|ée|ment)|ge\w+(?:t|en)|(?:in|un|ab)\w+"
-    r"|wrong|correct\w*|valid\w*|weak|strong|reset|secure|case|falsch|korrekt|gültig|faux|erron\w+"
+    r"|wrong|correct\w*|valid\w*|weak|strong|reset|secure|case|sensitive|falsch|korrekt|gültig|faux|erron\w+"
 )
 PIN = re.compile(
     r"(?i)(?:(?<![a-z])(?:pin|puk|cvv|cvc|code|c[oó]digo|clave|geheimzahl|ending|ends|endet|termina\w*)"

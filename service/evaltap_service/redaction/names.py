@@ -26,7 +26,11 @@ _RARE_AFTER_A_CUE = 4.0
 _TOO_COMMON_FOR_A_NAME = 5.5
 
 _WORD = re.compile(rf"(?<!\d)(?<!{LETTER}){LETTER}{{2,60}}+(?!\d|{LETTER})")
-_JOINS_NAMES = re.compile(rf"[-_.'\u2019]| (?:[A-Z]\. |(?:{cues.PARTICLES}) ){{0,2}}")
+_JOINS_NAMES = re.compile(rf"[-_.'\u2019]| (?:[A-Z]\. |(?:{cues.PARTICLES_OF_A_NAME}) ){{0,2}}")
+_PARTICLES = re.compile(
+    rf"(?<={LETTER}) (?:(?:{cues.PARTICLES_OF_A_NAME}) ){{1,2}}(?={cues.PROPER})"
+)
+_REST_OF_A_QUESTION = re.compile(r"[^.!?\n]{0,200}\?")
 _STARTS_A_SENTENCE = re.compile(r"""(?:\A|[.!?\n|¿¡:])[\s"'*(#>«„“-]*\Z""")
 _GERMAN_ARTICLE = re.compile(
     r"(?i)\b(?:d(?:er|ie|as|e[mns])|(?:[kmds]?ein|ihr|unser|dies)(?:e[mnrs]?)?|im|zu[mr]|vom|beim) "
@@ -74,6 +78,10 @@ class _SpacedText:
         self._words: list[_Word] = []
         end = 0
         for match in _WORD.finditer(text):
+            if self._words and self._words[-1].is_capitalised:
+                particles = _PARTICLES.match(text, end)
+                if particles and match.end() < particles.end():
+                    continue  # they are the gap between two words of one name
             before = text[max(0, match.start() - 30) : match.start()]
             self._words.append(_Word(match[0], before, text[end : match.start()], match.end()))
             end = match.end()
@@ -176,6 +184,8 @@ class _SpacedText:
                 and not lexicon.is_everyday(surname.text)
             )
         if first.is_capitalised:
+            if self._is_a_full_name(first, surname):
+                return True
             is_plain = lexicon.is_function_word(first.text) and not self._is_proper_noun(first)
             is_cued = is_name(surname.text) and cues.MAY_INTRODUCE_A_NAME.search(first.before)
             is_a_surname = bool(is_cued) or self._is_unusual_surname(surname.text)
@@ -184,6 +194,21 @@ class _SpacedText:
         if is_in_an_id and is_name(surname.text):
             return True
         return not lexicon.is_everyday(first.text) and self._is_unusual_surname(surname.text)
+
+    def _is_a_full_name(self, first: _Word, surname: _Word) -> bool:
+        """Two capitals that nothing else explains make a name even of everyday words: May Brown."""
+        lexicon = self._lexicon
+        if not (surname.gap == " " and surname.text.istitle() and is_name(surname.text)):
+            return False
+        if self._is_only_a_name:
+            return len(self._words) == 2 or is_name(self._words[-1].text)
+        before = first.before.rstrip().rpartition(" ")[2]
+        is_in_a_title = before.istitle() and before.isalpha() and not lexicon.is_everyday(before)
+        if self._capitalises_nouns or is_in_a_title or self._is_in_a_place_name(first):
+            return False
+        is_a_question = _REST_OF_A_QUESTION.match(self._text, surname.end)
+        is_grammar = lexicon.is_function_word(first.text) and is_a_question
+        return self._is_proper_noun(first) or not is_grammar
 
     def _is_unusual_surname(self, text: str) -> bool:
         commonness = self._lexicon.commonness(text)
@@ -200,6 +225,8 @@ class _SpacedText:
         if _is_a_cue(text):
             return False
         follows = self._words[later] is word
+        if gap.strip().isalpha():  # a particle, which is also "of", "the" or "and"
+            return follows and self._may_follow_a_particle(text)
         if follows and gap in "_." and is_name(text) and not word.is_capitalised:
             return not lexicon.is_function_word(text)
         if text.lower() == text.upper():  # its script has no capitals
@@ -220,6 +247,12 @@ class _SpacedText:
             lexicon.commonness(text) < _RARE_AFTER_A_CUE + 0.7 * is_a_surnames_place
             and not is_plain
         )
+
+    def _may_follow_a_particle(self, text: str) -> bool:
+        is_unusual = self._lexicon.commonness(text) < _RARE_AFTER_A_CUE
+        if is_name(text):
+            return is_unusual or not is_town(text)
+        return is_unusual and not (self._capitalises_nouns or text.isupper() or is_town(text))
 
     def _is_rare(self, word: _Word) -> bool:
         lexicon, text = self._lexicon, word.text

@@ -8,9 +8,11 @@ from urllib.parse import unquote
 from evaltap import jsontext
 from evaltap.personal_data import find_personal_data
 from evaltap_service.redaction import cues
-from evaltap_service.redaction.lexicon import UNSPACED, WORD, Lexicon
+from evaltap_service.redaction.card_expiries import expiries_in
+from evaltap_service.redaction.lexicon import UNSPACED, WORD, Lexicon, is_given_name, is_name
 from evaltap_service.redaction.names import names_in, words_of_a_name
 from evaltap_service.redaction.numbers import dates_in, is_round, numbers_in
+from evaltap_service.redaction.passphrases import passphrases_in
 
 _LONGEST_VALUE = 500
 _LONGEST_QUANTITY = 4
@@ -18,6 +20,8 @@ _LONGEST_QUANTITY = 4
 _SECRET_WITHIN = 70
 _MOST_PARTS = 4
 """Of an answer that is only a name or an address, between commas."""
+_MOST_WORDS_OF_A_NAME = 5
+_RARE = 3.0
 _CANDIDATE_SECRET = re.compile(
     rf"""["'«„“「`]\s?([^\n"'»“”」`]{{4,60}}?)\s?["'»“”」`]|[^\s&"'{UNSPACED}、。]{{4,}}"""
 )
@@ -43,9 +47,11 @@ class PersonalValues:
         """E-mail addresses, cards and the like, each with its kind."""
         self.dates: dict[str, re.Match[str]] = {}
         self.birth_years: set[str] = set()
+        self.expiries: dict[str, re.Match[str]] = {}
         self.harmless: set[str] = set()
         """Quantities, keys, and values that a key says are the agent's."""
         self._read: set[str] = set()
+        self._text_before = ""
         self._was_birth_asked = self._was_secret_asked = self._was_detail_asked = False
 
     def gather(self, value: Any, key: str = "", is_listed: bool = False) -> None:
@@ -68,9 +74,23 @@ class PersonalValues:
         elif isinstance(value, str | int | float) and not isinstance(value, bool):
             self._gather_scalar(value, key, is_listed)
 
+    def gather_person(self, text: str) -> None:
+        """From a value that stands for a person, though it may also be a word such as `system`."""
+        lexicon, words = self._lexicon, words_of_a_name(text)
+        if re.search(r"[\d@]", text) or len(words) > _MOST_WORDS_OF_A_NAME:
+            return  # an id, an e-mail address or a sentence, which have their own rules
+        is_a_plain_word = len(words) == 1 and text.islower() and lexicon.is_everyday(text)
+        if not is_a_plain_word and all(is_name(w) or lexicon.commonness(w) < _RARE for w in words):
+            # A lone word may be a firm's name, which many customers' conversations then have.
+            is_sure = len(words) > 1 or any(map(is_given_name, words))
+            (self.names if is_sure else self.rare_words).update(words)
+
     def _gather_scalar(self, value: str | float, key: str, is_listed: bool) -> None:
         text = str(value).strip()
         is_short = 0 < len(text) <= _LONGEST_VALUE
+        if isinstance(value, str):
+            self.expiries |= {each[0]: each for each in expiries_in(text, key, self._text_before)}
+            self._text_before = text
         if is_listed and len(text) > 2:
             self.listed.add(text)
         elif is_short and cues.SECRET_KEY.search(key) and self._may_be_secret(text, is_keyed=True):
@@ -98,6 +118,8 @@ class PersonalValues:
             self.names.update(w for w in words if not is_an_id or self._is_no_prefix(w, text))
             if is_an_id and len(text) > 3 and not re.search(r"\d{4}", text):
                 self.numbers.add(text)
+        elif is_short and (cues.ROLE_KEY.search(key) or _is_a_full_name(text, key)):
+            self.gather_person(text)
         self._gather_prose(text, of_birth=bool(cues.BIRTH_KEY.search(key)))
 
     def _gather_prose(self, text: str, *, of_birth: bool = False) -> None:
@@ -126,7 +148,9 @@ class PersonalValues:
             self.secrets.update(_groups(pattern, text))
             text = pattern.sub(" ", text)
         self.secrets.update(self._passwords_in(text))
-        for found in (*cues.SPELT_OUT_EMAIL.findall(text), *zip(cues.HANDLE.findall(text))):
+        self.secrets.update(passphrases_in(text, self._lexicon))
+        written_out = (*cues.SPELT_OUT_EMAIL.findall(text), *cues.NAME_ON_A_TICKET.findall(text))
+        for found in (*written_out, *zip(cues.HANDLE.findall(text))):
             self.names.update(word for part in found for word in words_of_a_name(part))
         for shaped in find_personal_data(text):
             self.shaped.setdefault(shaped.text, shaped.kind)
@@ -220,6 +244,12 @@ def is_field_name(key: str) -> bool:
     return (
         re.fullmatch(rf"(?![A-Z][a-z]+$)(?:[^\W\d]|[.-])+\d{{0,2}}|[{UNSPACED}]+", key) is not None
     )
+
+
+def _is_a_full_name(text: str, key: str) -> bool:
+    """Under a bare `name`, which a product has too, it takes a given name and a surname."""
+    first, _, last = text.partition(" ")
+    return bool(cues.PERSONS_NAME_KEY.fullmatch(key)) and is_given_name(first) and is_name(last)
 
 
 def _is_quantity(value: str | float, key: str) -> bool:

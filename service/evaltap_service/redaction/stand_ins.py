@@ -2,14 +2,14 @@
 
 import random
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from ipaddress import ip_address
 from itertools import count, product
 
 from evaltap.hashing import digest
 from evaltap.personal_data import find_personal_data
 from evaltap_service.redaction import cues
-from evaltap_service.redaction.lexicon import LETTER, UNSPACED, without_accents
+from evaltap_service.redaction.lexicon import LETTER, UNSPACED, WORD, is_name, without_accents
 
 _ALPHABETS = (
     ("[\u3040-\u309f]", "かきくさしたちなまみやゆりれ", "あいえおこのはもらる"),
@@ -24,6 +24,7 @@ _ALPHABETS = (
 _PIECE = re.compile(rf"%[\dA-F]{{2}}|{LETTER}+|\d+|[{UNSPACED}]")
 _KEY_PREFIX = re.compile("sk-|AKIA|AIza|gh._|xox.-")
 _DIALLING_PREFIX = re.compile(r"(?:\+|00)(?:\d{1,3}(?=[ .(-])|[17]|\d\d)|\(?0*")
+_CODE_PREFIX = re.compile(r"[A-Z]{1,3}(?=-?\d+$)|[A-Z]{2,4}-|(?P<typed>[A-Za-z]{1,3})(?=\d{5,}$)|")
 _LAST_DIGITS = 4
 _ATTEMPTS = 30
 
@@ -41,9 +42,12 @@ class StandIns:
 
     def address(self, real: str) -> str:
         """It still reads as an address."""
+        naming = set(_kinds_that_name_a_street(real))
 
         def replaced(found: re.Match[str]) -> str:
             word = found[0]
+            if found.start() in naming:
+                return self._piece(word)
             if cues.ADDRESS_WORD.fullmatch(word) or word in cues.UNSPACED_ADDRESS_WORDS:
                 return word
             stem = cues.STREET_ENDING.sub("", word)
@@ -54,8 +58,10 @@ class StandIns:
     def number(self, real: str) -> str:
         """A code keeps its prefix, and a phone number is the same however it is spaced."""
         if re.search(LETTER, real):
-            prefix = re.match(r"[A-Z]{1,3}(?=-?\d+$)|[A-Z]{2,4}-|", real)
+            prefix = _CODE_PREFIX.match(real)
             assert prefix
+            if prefix["typed"] and is_name(prefix["typed"]):
+                return self.text(real)
             return prefix[0] + self.text(real[prefix.end() :])
         if _is_ip_address(real):
             return "10." + ".".join(map(str, digest("stand-in", self._secret, real)[:3]))
@@ -104,6 +110,10 @@ class StandIns:
             fake = fake[:start] + parts[name] + fake[end:]
         return fake
 
+    def months_to_move(self) -> int:
+        """Over a year and no whole number of them, so that both the month and the year change."""
+        return self._chance("months").randrange(13, 24)
+
     def _digits(self, real: str) -> str:
         """Worked from the end, so that "ending in 4242" and a number with no area code still fit."""
         if len(real) <= _LAST_DIGITS:
@@ -136,6 +146,18 @@ class StandIns:
 
     def _chance(self, real: str) -> random.Random:
         return random.Random(digest("stand-in", self._secret, real))
+
+
+def _kinds_that_name_a_street(address: str) -> Iterator[int]:
+    """Where a word for a kind of street is the street's name, as in Hill Road and Am Markt."""
+    for part in re.finditer(r"[^\d,]+", address):
+        words = list(WORD.finditer(address, *part.span()))
+        kinds = [word for word in words if cues.KIND_OF_STREET.fullmatch(word[0])]
+        if kinds and kinds[0] is words[0] and cues.KIND_BEFORE_ITS_NAME.fullmatch(kinds[0][0]):
+            del kinds[0]
+        elif kinds[1:] or not all(cues.ADDRESS_WORD.fullmatch(word[0]) for word in words):
+            del kinds[-1:]
+        yield from (word.start() for word in kinds)
 
 
 def _alphabet(word: str, place: int) -> str:

@@ -36,6 +36,7 @@ from evaltap_service.record import tables as record_tables
 from evaltap_service.record.keys import plain_key
 from evaltap_service.record.rows import unpacked_details
 from evaltap_service.record.source_states import StoredSource
+from evaltap_service.redaction.exchange_ids import ids_in_cases
 from evaltap_service.retention import label_erasure
 from evaltap_service.retention.erasure_targets import Target, find_target, names_the_id
 from evaltap_service.triage import decision_log
@@ -65,11 +66,12 @@ def erase_conversation(
 ) -> Erased:
     """All of it or nothing is erased. Each of `origins` is (case id, source, exchange id)."""
     compact_if_due(store, patience=0)
+    secret = store.id
     with store.reading() as connection:  # this takes a scan, so it comes before the locks
         target = find_target(connection, id, source)
         locks = *TEXT_LOCKS, stored_outcomes.LOCK, *source_states.by_name(connection)
     with store.writing(*locks) as connection:
-        erased = _erase(connection, target, origins)
+        erased = _erase(connection, target, origins, secret)
         decision_log.record(
             connection, who, "erased", "a conversation", f"{erased.exchanges} exchanges"
         )
@@ -91,7 +93,7 @@ def erase_latecomers(store: Store) -> None:
         keys, names = set(connection.scalars(query)), list(source_states.by_name(connection))
     if keys:
         with store.writing(*TEXT_LOCKS, stored_outcomes.LOCK, *names) as connection:
-            _erase(connection, Target(set(), names, keys), ())
+            _erase(connection, Target(set(), names, keys))
 
 
 def compact_if_due(store: Store, patience: float) -> bool:
@@ -107,7 +109,10 @@ def compact_if_due(store: Store, patience: float) -> bool:
 
 
 def _erase(
-    connection: Connection, target: Target, origins: Iterable[tuple[str, str, str]]
+    connection: Connection,
+    target: Target,
+    origins: Iterable[tuple[str, str, str]] = (),
+    secret: str = "",
 ) -> Erased:
     parts = rows_with(
         connection,
@@ -132,8 +137,10 @@ def _erase(
     label_erasure.erase_values(connection, rows)
     cases = forget_cases(connection, keys)
     known = source_states.by_name(connection)
-    for case, source, id in origins:
-        if source in target.sources and id in ids and not _is_shared(connection, known[source], id):
+    logged_ids = {in_a_case: id for id in ids for in_a_case in ids_in_cases(id, secret)}
+    for case, source, in_the_case in origins:
+        id = logged_ids.get(in_the_case)
+        if id and source in target.sources and not _is_shared(connection, known[source], id):
             cases.add(case)
     _erase_by_policy(connection, {"conversation": conversations, "exchange": keys})
     kept_exchanges.drop_dependents(connection, keys)

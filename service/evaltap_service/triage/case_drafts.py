@@ -130,7 +130,8 @@ class Drafts:
         contents.update(CaseDraft(b"", case, None).content for case in golden)
         ids = {case.id for case in golden}
         drafts, surroundings = list[CaseDraft](), self.surroundings()
-        for each in islice(most_varied_first(passed, golden), count * _TRIES_FOR_A_CASE):
+        varied = most_varied_first(passed, golden, self._store.id)
+        for each in islice(varied, count * _TRIES_FOR_A_CASE):
             draft = self._draft_passing(each, tools, surroundings)
             if draft and draft.content not in contents and draft.case.id not in ids:
                 contents.add(draft.content)

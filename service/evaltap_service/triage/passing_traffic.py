@@ -16,6 +16,7 @@ from evaltap_service.db.queries import Connection
 from evaltap_service.record import exchanges
 from evaltap_service.record.metric_versions import metric_names
 from evaltap_service.record.rows import Grading
+from evaltap_service.redaction.exchange_ids import ids_in_cases
 from evaltap_service.triage import stored_cases
 
 _CONVERSATIONS = 2000
@@ -63,12 +64,18 @@ def passing_traffic(
     return found, tools
 
 
-def most_varied_first(passed: Iterable[Passed], golden: Sequence[Case]) -> Iterator[Passed]:
+def most_varied_first(
+    passed: Iterable[Passed], golden: Sequence[Case], secret: str
+) -> Iterator[Passed]:
     """Yield next whichever adds most to what the golden set and earlier picks cover."""
     # With the time, since a log may give the same id to a turn of every conversation.
     origins = {(c.origin.source, c.origin.exchange_id, c.timestamp) for c in golden if c.origin}
     left = {
-        p.key: p for p in passed if (p.source, p.exchange.id, p.exchange.timestamp) not in origins
+        p.key: p
+        for p in passed
+        if origins.isdisjoint(
+            (p.source, id, p.exchange.timestamp) for id in ids_in_cases(p.exchange.id, secret)
+        )
     }
     labels = Counter(
         name for name, _ in {i for p in left.values() for i in p.exchange.labels.items()}
