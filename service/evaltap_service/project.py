@@ -118,6 +118,10 @@ class Project:
         return chosen
 
     def connect(self, source: SourceConfig, store_id: str | None = None) -> Source:
+        if source.kind == "otlp":
+            from evaltap_service.receiving.source import Received  # it needs the store
+
+            return Received(source.name, self.open_store())
         try:
             return open_source(source, self.config.root, store_id, self.code.function)
         except EvaltapError as error:

@@ -85,7 +85,9 @@ def test_an_even_drop_blames_no_slice_and_can_be_accepted_as_normal(team):
 
 @pytest.mark.slow
 def test_accepting_after_a_rollback_keeps_how_far_it_fell(team):
-    (alarm,) = alarms(team, traffic(0, 48, 0.05), traffic(48, 24, 0.25), list(traffic(72, 1, 0.05))[:40])
+    (alarm,) = alarms(
+        team, traffic(0, 48, 0.05), traffic(48, 24, 0.25), list(traffic(72, 1, 0.05))[:30]
+    )
     team.run("drift", "--accept", "polite")
     assert alarms(team)[0]["rate_after"] <= alarm["rate_after"] < 0.8
 

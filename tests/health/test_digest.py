@@ -5,7 +5,6 @@ import pytest
 from evaltap_service.base import clock
 from evaltap_service.base.clock import HOUR
 from evaltap_service.base.config.loading import load_config
-from evaltap_service.health.digest import delivery as digest_schedule
 from evaltap_service.health.digest.delivery import make_if_due, send_waiting
 from evaltap_service.project import Project
 from support.planted import regression
@@ -68,7 +67,7 @@ def test_it_is_sent_once_at_its_local_time_despite_restarts_and_a_failing_webhoo
     assert [a_new_process_at(9, 13, minute) for minute in (1, 2)] == [2, 2]
     assert "webhook_failing" not in team.run("status").stdout
     assert ["may be a repeat" in text for text in webhook.heard] == [False, True]
-    monkeypatch.setattr(digest_schedule, "ANSWER_SECONDS", 0.5)
+    monkeypatch.setattr("evaltap_service.health.webhook.ANSWER_SECONDS", 0.5)
     webhook.status = None
     assert [a_new_process_at(16, 13, minute) for minute in (0, 1, 2)] == [3, 3, 3]
     assert team.sql("SELECT state FROM digests ORDER BY due")[-1] == ("unconfirmed",)

@@ -42,7 +42,9 @@ def service(team, model):
     with closing(SteppedService(team)) as first:
         first.step(HOUR, traffic(500, seed=1))
         first.tend()
-    team.configure(judge=model.settings(sample_rate=RATE, daily_budget_usd=1e4), drift={"warm_up": 200})
+    team.configure(
+        judge=model.settings(sample_rate=RATE, daily_budget_usd=1e4), drift={"warm_up": 200}
+    )
     with closing(SteppedService(team)) as service:
         yield service
 

@@ -163,7 +163,7 @@ def test_the_page_has_dates_the_tools_and_a_total(traffic, page):
         page.goto(f"{served.url}/conversations")
         expect(page.get_by_text("3 conversations.")).to_be_visible()
         expect(page.locator("#tools option")).to_have_attribute("value", "look")
-        page.get_by_label("To ").fill(ago(days=1)[:16])
+        page.locator("input[name=until]").fill(ago(days=1)[:16])
         page.get_by_role("button", name="Filter").click()
         expect(page.get_by_text("1 conversation.")).to_be_visible()
 

@@ -10,6 +10,7 @@ from evaltap_service.base.errors import Unavailable
 from evaltap_service.base.wording import counted
 from evaltap_service.db.store import Store
 from evaltap_service.drift.stored_alarms import detector_states
+from evaltap_service.health.notices import notify
 from evaltap_service.ingest.monitor import Monitor
 from evaltap_service.judges.screens.upkeep import keep_screens
 from evaltap_service.outcomes.outcome_reader import OutcomeReader
@@ -60,6 +61,7 @@ def chores_after_reading(
         [Chore(DRIFT_DETECTION, project.settings.drift.every, detect_drift)],
         [Chore("learning screens", "10m", partial(tend_screens, project, store))],
         list(map(delivery, project.settings.sinks)),
+        [Chore("notices", "1m", partial(notify, project, store))],
         [Chore("pruning", "1h", partial(prune_project, project, store))],
     ]
 

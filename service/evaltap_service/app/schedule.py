@@ -204,8 +204,9 @@ class Schedule:
     def _sweep_in_turn(self, config: SourceConfig) -> None:
         name, sweep, complaint = config.name, partial(self._sweep, config), None
         try:
-            # A group shares out a topic, and files may be on one replica alone. A query costs money.
-            if config.kind == "bigquery":
+            # A group shares out a topic, and files may be on one replica alone. A query costs
+            # money, and what was received lies in the store that all share.
+            if config.kind in ("bigquery", "otlp"):
                 self._job_locks.run_once_a_period(f"sweep {name}", sweep)
             else:
                 sweep()

@@ -19,6 +19,7 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from evaltap.errors import EvaltapError
+from evaltap_service.app import otlp_endpoint
 from evaltap_service.audit import api as audit_api
 from evaltap_service.audit import pages as audit_pages
 from evaltap_service.base.errors import Changed, NotFound, Unavailable
@@ -34,7 +35,7 @@ from evaltap_service.project import Project
 from evaltap_service.release import api as release_api
 from evaltap_service.retention import routes as retention_routes
 from evaltap_service.shell import sign_in
-from evaltap_service.shell.access import HEADERS, OPEN_PATHS, Access
+from evaltap_service.shell.access import HEADERS, OPEN_PATHS, OTLP_PATHS, Access
 from evaltap_service.shell.sessions import Sessions
 from evaltap_service.shell.site import RequestContext, Site, path_of
 from evaltap_service.shell.strict_requests import refuse_the_unknown
@@ -101,7 +102,12 @@ def create_app(
     )
     app.state.site, app.state.triage, app.state.process = site, triage, process
     sessions = access.sessions_in(store)
-    for router in (*_PAGES, _probes(site, process), sign_in.routes(access, sessions)):
+    for router in (
+        *_PAGES,
+        _probes(site, process),
+        otlp_endpoint.routes,
+        sign_in.routes(access, sessions),
+    ):
         app.include_router(router, include_in_schema=False)
     for router in _API:
         app.include_router(router, dependencies=[Depends(refuse_the_unknown)])
@@ -137,7 +143,7 @@ async def _turned_away(
     if refusal := access.refusal(request):
         return PlainTextResponse(f"{refusal}\n", 403)
     most = MAX_IMPORT_BYTES if path.endswith("/audit/import") else MAX_BODY_BYTES
-    if (
+    if not path.startswith(OTLP_PATHS) and (  # that endpoint measures its own
         "transfer-encoding" in request.headers
         or int(request.headers.get("content-length", 0)) > most
     ):

@@ -23,11 +23,12 @@ KINDS = {
     "judge_starved": "Nothing is judged",
     "sink_failing": "Deliveries fail",
     "webhook_failing": "The digest was not sent",
+    "notify_failing": "Notices are not sent",
     "reload_failed": "Not reloaded",
     "case_unreadable": "A case is unreadable",
 }
 
-_OF_NO_RATE = ("webhook_failing", "case_unreadable")
+_OF_NO_RATE = ("webhook_failing", "notify_failing", "case_unreadable")
 """These cast no doubt on any source's or metric's figures."""
 _MEMORY, _MOST = 10, 100
 _FEWEST_FAULTS = 3

@@ -12,7 +12,7 @@ from evaltap_service.db.columns import metadata
 
 WITH_TABLES = (
     *("db", "record", "conversations", "judges", "ingest", "triage", "audit", "drift"),
-    *("outcomes", "discovery", "release", "sinks", "health", "shell"),
+    *("outcomes", "discovery", "release", "sinks", "health", "shell", "receiving"),
 )
 """Each of these packages has a `tables.py`."""
 WITH_A_FOLLOWER = ("conversations", "judges", "triage", "drift", "outcomes", "sinks")

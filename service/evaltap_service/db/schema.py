@@ -8,7 +8,7 @@ from evaltap.errors import EvaltapError
 from evaltap_service.db.features import all_tables
 from evaltap_service.db.tables import meta
 
-REVISION = "0015"
+REVISION = "0016"
 """The newest migration. Knowing it saves importing Alembic when there is nothing to migrate."""
 
 _VERSION = sa.Table(

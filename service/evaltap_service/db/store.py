@@ -57,10 +57,14 @@ class Store:
             connection.commit()  # a rollback would discard psycopg's prepared statements
 
     @contextmanager
-    def writing(self, *locks: str) -> Iterator[Connection]:
-        """A transaction that has the named things, such as sources, to itself."""
+    def writing(self, *locks: str, durably: bool = False) -> Iterator[Connection]:
+        """A transaction that has the named things, such as sources, to itself.
+
+        `durably` is for what cannot be read again: not even a power cut may then undo it.
+        """
         with self._one_writer, self._failing_as_unavailable(), self._writer.begin() as connection:
             if self._is_sqlite:
+                connection.exec_driver_sql(f"PRAGMA synchronous={'FULL' if durably else 'NORMAL'}")
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             if not self._is_sqlite:
                 for name in sorted(locks):

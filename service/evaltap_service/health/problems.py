@@ -31,6 +31,7 @@ _OF_THE_SERVICE = {
         "A reload met a mistake, so the old config and metrics still run",
         "Mend it, check with `evaltap validate`, and reload again.",
     ),
+    "notify_failing": ("News waits for the webhook", "Check it; the news is tried every minute."),
     "case_unreadable": (
         "A file of the golden set cannot be read, so the gate cannot run",
         "Mend it, and check with `evaltap validate`.",
@@ -73,6 +74,8 @@ def find_problems(
 
 def _of_the_service(project: Project, connection: Connection) -> Iterator[Problem]:
     for kind, note in faults.notes(connection, faults.OF_THE_SERVICE).items():
+        if kind == "notify_failing" and not project.settings.notify.webhook:
+            continue
         cause, step = _OF_THE_SERVICE[kind]
         yield Problem(kind, None, None, cause, step, one_line(note.message, 300))
     for digest in stored_digests.latest(connection, 1) if project.settings.digest.webhook else ():

@@ -43,6 +43,11 @@ class StoredBookmarks:
         return str(row.value)
 
 
+def position_in(connection: Connection, lane: str, name: str) -> str | None:
+    rows = rows_with(connection, positions.c.name, [name], positions.c.lane == lane)
+    return next((row.value for row in rows), None)
+
+
 def advance(connection: Connection, lane: str, batch: Batch) -> None:
     """Move the lane's positions, unless another process has moved them since the batch was read."""
     ours = positions.c.lane == lane

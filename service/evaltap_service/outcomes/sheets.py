@@ -93,7 +93,12 @@ class Sheets:
             if sheet.path == file.path or was_renamed:
                 with self._store.reading() as connection:
                     its = stored_outcomes.subjects_of_giver(connection, sheet.id)
-                if _is_an_edit(file, ours, sheet, its):
+                    has_matched = stored_outcomes.has_matched_any(connection, sheet.id)
+                is_same_file = (sheet.path, sheet.inode) == (file.path, str(file.stat.st_ino))
+                # Where none of its ids was in a log, other ids in the same file are their correction.
+                if (is_same_file and sheet.is_there and not has_matched) or _is_an_edit(
+                    file, ours, sheet, its
+                ):
                     likeness[sheet.id] = len(ours & its), sheet.is_there, sheet.path == file.path
         return self._unclaimed.pop(max(likeness, key=likeness.__getitem__)) if likeness else None
 

@@ -106,6 +106,11 @@ def subjects_of_giver(connection: Connection, giver: str) -> set[bytes]:
     return set(connection.scalars(sa.select(values.c.subject).where(values.c.giver == giver)))
 
 
+def has_matched_any(connection: Connection, giver: str) -> bool:
+    matched = sa.select(values.c.subject).where(values.c.giver == giver, values.c.matched)
+    return bool(connection.scalar(matched.limit(1)))
+
+
 def has_any(connection: Connection, name: str) -> bool:
     return bool(
         connection.scalar(sa.select(values.c.subject).where(values.c.name == name).limit(1))

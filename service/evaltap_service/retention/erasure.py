@@ -27,9 +27,11 @@ from evaltap_service.db.queries import (
 )
 from evaltap_service.db.store import Store
 from evaltap_service.db.tables import meta
+from evaltap_service.ingest.bookmarks import position_in
 from evaltap_service.judges import judge_spend
 from evaltap_service.outcomes import stored_outcomes
 from evaltap_service.project import Project
+from evaltap_service.receiving import stored_requests
 from evaltap_service.record import exchanges, kept_exchanges, source_states
 from evaltap_service.record import rejections as record_rejections
 from evaltap_service.record import tables as record_tables
@@ -151,6 +153,9 @@ def _erase(
     }
     _erase_rejections(connection, target, its_alone)
     erase_quotations(connection, keys)
+    for source in target.sources:
+        read = position_in(connection, known[source].namespace, stored_requests.POSITION)
+        stored_requests.erase(connection, source, int(read or 0))
     remember(connection, _UNCOMPACTED, 1 + int(recall(connection, _UNCOMPACTED) or 0))
     is_named = any(each.conversation_id for each in details)
     needs_backfill = is_named and any(

@@ -20,6 +20,7 @@ from evaltap_service.shell.sessions import Sessions
 from evaltap_service.shell.wrong_tokens import WrongTokens
 
 OPEN_PATHS = ("/metrics", "/-/healthy", "/-/ready")
+OTLP_PATHS = ("/v1/", "/otlp/")
 HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "

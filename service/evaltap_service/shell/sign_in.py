@@ -13,7 +13,7 @@ from fastapi.responses import JSONResponse
 from starlette.datastructures import FormData
 from starlette.exceptions import HTTPException
 
-from evaltap_service.shell.access import Access
+from evaltap_service.shell.access import OTLP_PATHS, Access
 from evaltap_service.shell.sessions import SESSION_SECONDS, Sessions
 from evaltap_service.shell.site import Context, RequestContext
 
@@ -62,7 +62,10 @@ class HeldForm:
 async def not_signed_in(request: Request, access: Access, slowed: bool) -> Response:
     """A program gets JSON, and a person the way back in."""
     context = RequestContext(request)
-    is_get, to_api = request.method == "GET", context.here.startswith(("/api/", "/mcp"))
+    is_get, to_api = (
+        request.method == "GET",
+        context.here.startswith(("/api/", "/mcp", *OTLP_PATHS)),
+    )
     is_download = is_get and "text/html" in request.headers.get("accept", "")
     if slowed:
         return JSONResponse({"detail": f"not signed in. {TOO_MANY}"}, 429, {"Retry-After": "1"})

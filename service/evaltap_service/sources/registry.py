@@ -7,7 +7,10 @@ from evaltap_service.sources.base import FindFunction, Source
 
 
 def open_source(
-    source: sources.SourceConfig, root: Path, store_id: str | None, find_function: FindFunction
+    source: sources.FileSource | sources.KafkaSource | sources.BigQuerySource,
+    root: Path,
+    store_id: str | None,
+    find_function: FindFunction,
 ) -> Source:
     """Without `store_id`, a Kafka source joins no group."""
     if isinstance(source, sources.KafkaSource):

@@ -237,6 +237,11 @@ class DigestSettings(Section):
         return every
 
 
+class NotifySettings(Section):
+    webhook: Secret | None = Field(default=None, repr=False)
+    """A Slack-compatible URL, told of alarms, problems and critical failures as they begin and end."""
+
+
 class AuditSettings(Section):
     regrade_every: Seconds = Field(default=7 * DAY, gt=0)
     """How often each judge grades the labelled exchanges again."""
@@ -297,6 +302,7 @@ class Settings(Section):
     promotion: PromotionSettings = Field(default_factory=PromotionSettings)
     redaction: RedactionSettings = Field(default_factory=RedactionSettings)
     digest: DigestSettings = Field(default_factory=DigestSettings)
+    notify: NotifySettings = Field(default_factory=NotifySettings)
     eval: EvalSettings = Field(default_factory=EvalSettings)
     audit: AuditSettings = Field(default_factory=AuditSettings)
     conversations: ConversationSettings = Field(default_factory=ConversationSettings)

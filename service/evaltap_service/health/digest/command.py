@@ -5,9 +5,9 @@ from typing import Annotated
 from typer import Option
 
 from evaltap_service.base.config.loading import load_config
-from evaltap_service.health.digest.delivery import post
 from evaltap_service.health.digest.figures import compile_digest, theme_templates
 from evaltap_service.health.digest.text import as_markdown, for_slack, lines
+from evaltap_service.health.webhook import post
 from evaltap_service.project import Project
 from evaltap_service.shell.options import AsJson, ConfigPath
 from evaltap_service.shell.terminal import note, show, show_json
@@ -31,5 +31,5 @@ def digest(
     content = list(lines(found, theme_templates(found, project, store)))
     show_json(found.model_dump()) if as_json else show(as_markdown(content, project.external_url))
     if send and webhook:
-        post(webhook, for_slack(content, project.external_url))
+        post(webhook, "digest.webhook", for_slack(content, project.external_url))
         note("Sent.")

@@ -2,9 +2,6 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
-from http import HTTPStatus
-
-import httpx
 
 from evaltap_service.base.config.settings import DigestSettings
 from evaltap_service.base.config.times import trigger
@@ -15,20 +12,12 @@ from evaltap_service.drift.alarms import Drift
 from evaltap_service.health import stored_digests
 from evaltap_service.health.digest.figures import Digest, compile_digest, theme_templates
 from evaltap_service.health.digest.text import Line, for_slack, lines
+from evaltap_service.health.webhook import NoAnswer, ServerError, post
 from evaltap_service.project import Project
 from evaltap_service.triage.themes.assignment import group_failures
 
-ANSWER_SECONDS = 30
 _LOCK = "digest"
 _STALE_SECONDS = 3 * 86400
-
-
-class _NoAnswer(Unavailable):
-    """The webhook took the message, and may well have posted it."""
-
-
-class _ServerError(Unavailable):
-    """The webhook failed or hung up, though it may have posted the message first."""
 
 
 def make_if_due(
@@ -62,30 +51,14 @@ def send_waiting(project: Project, store: Store, now: float) -> bool:
         if row.state == "to repeat":
             content.insert(1, Line("text", "This may be a repeat: an earlier try met an error."))
         try:
-            post(webhook, for_slack(content, project.external_url))
+            post(webhook, "digest.webhook", for_slack(content, project.external_url))
         except Unavailable as error:
-            states = {_NoAnswer: "unconfirmed", _ServerError: "to repeat"}
+            states = {NoAnswer: "unconfirmed", ServerError: "to repeat"}
             with store.writing(_LOCK) as connection:
                 state = states.get(type(error), row.state)
                 stored_digests.note_failure(connection, row.due, state, str(error))
             went_well = False
     return went_well
-
-
-def post(webhook: str, message: dict[str, object]) -> None:
-    """The URL is a secret, so no error repeats it."""
-    try:
-        response = httpx.post(webhook, json=message, timeout=ANSWER_SECONDS)
-    except httpx.ReadTimeout:
-        raise _NoAnswer("`digest.webhook` gave no answer in time; it may have arrived") from None
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
-        hung_up = isinstance(error, httpx.ReadError | httpx.RemoteProtocolError)
-        kind = _ServerError if hung_up else Unavailable
-        raise kind(f"`digest.webhook` cannot be reached: {type(error).__name__}") from None
-    if not response.is_success:
-        kind = _ServerError if response.is_server_error else Unavailable
-        kind = _NoAnswer if response.status_code == HTTPStatus.GATEWAY_TIMEOUT else kind
-        raise kind(f"`digest.webhook` answered {response.status_code}")
 
 
 def _latest_due(settings: DigestSettings, after: float, now: float) -> int | None:

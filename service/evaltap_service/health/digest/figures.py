@@ -10,22 +10,18 @@ from evaltap_service.base import clock
 from evaltap_service.base.clock import HOUR
 from evaltap_service.base.errors import NotFound
 from evaltap_service.base.problems import kinds_touching
-from evaltap_service.db.queries import Connection
 from evaltap_service.db.store import Store
 from evaltap_service.discovery import stored_proposals
 from evaltap_service.drift.alarm_list import alarms_of
-from evaltap_service.drift.explanation import explain
-from evaltap_service.drift.stored_alarms import StoredAlarm
+from evaltap_service.drift.impersonal_wording import impersonal_change, impersonal_explanation
 from evaltap_service.health import report as health_report
 from evaltap_service.health.problems import find_problems
 from evaltap_service.judges import judge_spend
 from evaltap_service.project import Project
 from evaltap_service.record import rates as record_rates
-from evaltap_service.record import slices
 from evaltap_service.record.metric_versions import ids_of_metrics
 from evaltap_service.record.rate_history import RateHistory, rate_histories
 from evaltap_service.redaction.masked_reasons import masked_reasons
-from evaltap_service.redaction.personal_labels import personal_labels
 from evaltap_service.triage import candidates, inbox, stored_cases
 from evaltap_service.triage.inbox import WEEK
 
@@ -115,7 +111,7 @@ def compile_digest(project: Project, store: Store, until: float | None = None) -
                 accepted=bool(alarm.accepted_by),
                 is_unwatched=alarm.is_unwatched,
                 kind=alarm.kind,
-                change=alarm.change,
+                change=impersonal_change(connection, alarm),
                 fired_at=alarm.fired_at,
                 explanation=impersonal_explanation(connection, alarm),
             )
@@ -169,13 +165,3 @@ def theme_templates(digest: Digest, project: Project, store: Store) -> dict[str,
                 reasons[theme.id] = candidate.key, reason
         masked = masked_reasons(project, connection, list(reasons.values()))
     return dict(zip(reasons, masked, strict=True))
-
-
-def impersonal_explanation(connection: Connection, alarm: StoredAlarm) -> str:
-    explanation = explain(connection, alarm)
-    culprit = explanation.culprit
-    if culprit and culprit.label in personal_labels(
-        slices.known_values(connection, [alarm.source])
-    ):
-        return f"One value of `{culprit.label}` stands out; its page says which."
-    return explanation.describe()
