@@ -371,3 +371,40 @@ def test_a_reply_answers_its_own_prompt(calls, turns):
     observations = [generation(n, *call) for n, call in enumerate(calls)]
     trace = langfuse_trace(input=None, output=None, observations=observations)
     assert [(x.prompt, x.reply) for x in through_the_pipeline([trace])[0]] == turns
+
+
+@pytest.mark.parametrize("prompt", ["Hi", "q envoy", "Is upstream down?", "My orders, as JSON"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "upstream connect error or disconnect/reset before headers. reset reason: overflow",
+        "upstream connect error or disconnect/reset before headers. retried and the latest reset "
+        "reason: remote connection failure, transport failure reason: delayed connect error: 111",
+        "no healthy upstream\n",
+        "upstream request timeout",
+        "stream timeout",
+        "local_rate_limited",
+        "RBAC: access denied",
+        "429 Too Many Requests",
+        "<html><body><h1>503 Service Unavailable</h1></body></html>",
+        '{"error": {"message": "Overloaded", "type": "server_error"}}',
+    ],
+)
+def test_a_gateways_body_is_an_error_whatever_the_prompts_subject(prompt, body):
+    x = only({"request": {"messages": said(prompt)}, "response": body})
+    assert x.error and "never finished" not in x.error
+    assert x.reply == ""
+
+
+@pytest.mark.parametrize(
+    ("prompt", "reply"),
+    [
+        ("What is this?", "upstream connect error means that Envoy could not reach your service."),
+        ("What is this?", "no healthy upstream is what Envoy says when every host is down."),
+        ("What is Envoy's 503 body?", "no healthy upstream"),
+        ("HTML for a 503, please", "<html><h1>503 Service Unavailable</h1></html>"),
+    ],
+)
+def test_an_error_that_is_explained_or_asked_for_is_a_reply(prompt, reply):
+    x = only({"prompt": prompt, "reply": reply})
+    assert (x.reply, x.error) == (reply, None)

@@ -13,9 +13,10 @@ from msgspec.structs import replace
 from evaltap import jsontext
 from evaltap.formats.cells import structured
 from evaltap.formats.failure_flags import BLOCKED
+from evaltap.formats.gateway_errors import ERROR_STARTS, with_gateway_errors
 from evaltap.formats.parts import read_result
 from evaltap.formats.placeholders import omission_in
-from evaltap.messages import Message, as_text, tool_request
+from evaltap.messages import Message, tool_request
 
 Rule = Callable[[Message], list[Message]]
 
@@ -25,20 +26,6 @@ _REASONING = re.compile(
     r'|\s*<details type="reasoning".*?</details>\s*'  # Open WebUI's
     r"|(?:(?!<think>).)*?(?<!`)</think>(?=\n|\Z)\s*"  # the chat template has the opening tag
     r"|(?:<\|start\|>assistant)?<\|channel\|>analysis.*<\|channel\|>final<\|message\|>"
-)
-_ERROR_PAGE = re.compile(
-    r"(?is)\s*<(?:!doctype|html)\b.{0,2000}?>[^<]*?\b(bad gateway|gateway time-?out"
-    r"|service (?:temporarily )?unavailable|internal server error|too many requests"
-    r"|(?:error )?(?:40[0-9]|429|50[0-4]|52[0-6])(?-i:(?= [A-Z]|:|<)))"
-    r"|(upstream connect error|(?:no healthy upstream|upstream request timeout|error code: 5\d\d"
-    r"|(?:50[0234] )?(?:bad gateway|service unavailable|gateway time-?out|internal server error))\s*\Z)"
-)
-_ERROR_STARTS = (
-    *("50", "upstream", "no healthy", "error code"),
-    *("Bad Gateway", "Service Unavailable", "Gateway Time", "Internal Server"),
-)
-_ASKS_FOR_ONE = re.compile(
-    r"(?i)\b(?:html|json|upstream|envoy|(?:error|[45]\d\d) (?:page|response|object|body|payload))\b"
 )
 _CALL_IN_MARKUP = re.compile(
     r'(?s)<details type="tool_calls"((?:\s+\w+="[^"]*")*)\s*>.*?</details>'
@@ -108,35 +95,6 @@ def _unquoted(text: str | None) -> Any:
         return text
 
 
-def _with_gateway_errors(messages: list[Message]) -> Iterator[Message]:
-    """An error page is a reply where the user asked for one."""
-    prompt = ""
-    for message in messages:
-        prompt = message.content if message.role == "user" else prompt
-        is_suspect = message.role == "assistant" and message.content.lstrip().startswith(
-            ("<", "{", *_ERROR_STARTS)
-        )
-        yield (
-            _gateway_error(message) if is_suspect and not _ASKS_FOR_ONE.search(prompt) else message
-        )
-
-
-def _gateway_error(message: Message) -> Message:
-    if found := _ERROR_PAGE.match(message.content):
-        error = f"a gateway answered with an error: {found[1] or found[2]}"
-        return replace(message, content="", error=error.strip())
-    body = jsontext.parsed(message.content)
-    if isinstance(body, dict) and body.keys() <= {"error", "type", "request_id"}:
-        failure = body.get("error")
-        if (
-            isinstance(failure, dict)
-            and "message" in failure
-            and failure.keys() & {"type", "status"}
-        ):
-            return replace(message, content="", error=as_text(failure["message"]))
-    return message
-
-
 def _retold_steps(message: Message) -> list[Message]:
     """After a hand-off, ADK tells the next agent the last one's steps as the user's messages."""
     if not message.content.startswith("For context:"):
@@ -174,7 +132,7 @@ _RULES: tuple[tuple[str, str, Rule], ...] = (
 _SIGNS = [(role, re.compile(sign), rule) for role, sign, rule in _RULES]
 _TELLING_STARTS = (
     *("<", "[", "{", "#", "_", "*", "For context:", "redacted-", "REDACTED"),
-    *_ERROR_STARTS,
+    *ERROR_STARTS,
 )
 _TELLING_ENDS = ("]", ")", ">", "...", "large content")
 
@@ -189,7 +147,7 @@ def interpreted(messages: list[Message]) -> list[Message]:
 def with_meaning(messages: list[Message], details: dict[str, Any]) -> list[Message]:
     """The messages as they are meant. What they tell of the last turn goes into `details`."""
     if (meant := interpreted(messages)) is not messages:
-        meant = list(_with_gateway_errors(meant))
+        meant = list(with_gateway_errors(meant))
         start = max((at for at, m in enumerate(meant) if m.role == "user"), default=0)
         for name, part in (("history_omitted", meant[:start]), ("omitted", meant[start:])):
             if omission := masking_in(part):
