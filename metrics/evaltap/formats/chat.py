@@ -15,6 +15,7 @@ from evaltap.formats.details import failure_of_a_tool, first
 from evaltap.formats.dialects.registry import DIALECTS
 from evaltap.formats.failure_flags import FINISH_KEYS, failure_in
 from evaltap.formats.leftovers import calls_under, content_of, note_calls
+from evaltap.formats.pairs import without_pairs
 from evaltap.formats.parts import (
     HIDDEN,
     Read,
@@ -60,9 +61,7 @@ def read_each(logged: Any) -> list[Message]:
     if not isinstance(logged, list):
         raise PassedOver(f"the messages are {_kind_of(logged)}, not a list")
     messages: list[Message] = []
-    for number, message in enumerate(logged, start=1):
-        if isinstance(message, list) and len(message) == 2 and isinstance(message[0], str):
-            message = {"role": message[0], "content": message[1]}  # as LangChain takes them
+    for number, message in enumerate(without_pairs(logged, _ROLES), start=1):
         if not isinstance(message, dict | Message):
             raise PassedOver(f"message {number} is {_kind_of(message)}, not an object")
         messages += [message] if isinstance(message, Message) else read_message(message)
@@ -133,7 +132,8 @@ def _role_of(message: Record, default: str | None) -> str | None:
     if role := _ROLES.get(str(logged).lower()):
         return role
     if not (logged and notes.are_taken()):
-        raise PassedOver(f"a message has the role {logged!r}, not system, user, assistant or tool")
+        role = f"the role {logged!r}" if notes.is_quotable(str(logged)) else "free text for a role"
+        raise PassedOver(f"a message has {role}, not system, user, assistant or tool")
     notes.unread("role", logged)
     return None
 

@@ -1,5 +1,9 @@
-"""Collect notes on what a reader did not understand in a record. Readers at any depth add to them."""
+"""Collect notes on what a reader did not understand in a record. Readers at any depth add to them.
 
+Notes are stored with a source's problems, which erasure does not reach. So they quote no prose.
+"""
+
+import re
 from collections.abc import Collection, Iterable
 from contextvars import ContextVar
 from typing import Any, Literal, Self
@@ -8,6 +12,9 @@ from evaltap.messages import as_text
 
 _UNREAD = "evaltap cannot read "
 _MOST_NAMED = 5
+# Only ASCII, since some scripts write a whole sentence with no space in it.
+_IDENTIFIER = re.compile(r"[A-Za-z_$@][\w.:/-]{0,59}", re.ASCII)
+_SMALL_NUMBER = re.compile(r"-?[\d.,]{1,8}", re.ASCII)
 
 _current: ContextVar["Notes | None"] = ContextVar("notes", default=None)
 
@@ -46,14 +53,39 @@ class Notes:
         )
 
 
+def is_identifier(text: str) -> bool:
+    return _IDENTIFIER.fullmatch(text) is not None
+
+
+def is_quotable(text: str) -> bool:
+    return is_identifier(text) or _SMALL_NUMBER.fullmatch(text) is not None
+
+
 def unread(kind: Literal["key", "role", "part type", "span type"], name: Any) -> None:
     if (notes := _current.get()) and not is_ignored(name):
-        notes.unread.append(f"the {kind} `{as_text(name)[:60]}`")
+        text = as_text(name)
+        named = f"the {kind} `{text}`" if is_quotable(text) else f"a {kind} that is free text"
+        notes.unread.append(named)
+
+
+def unread_path(path: str) -> None:
+    """For a path from the config, which may be quoted whatever it looks like."""
+    if (notes := _current.get()) and not is_ignored(path):
+        notes.unread.append(f"the key `{path}`")
 
 
 def dropped(name: str, value: Any) -> None:
     if notes := _current.get():
-        notes.dropped.append(f"`{name}` is {as_text(value)[:40]!r}, which was left out")
+        text = as_text(value)
+        what = f"`{name}`" if is_identifier(name) else "a field"
+        shown = repr(text) if is_quotable(text) else "a value of another kind"
+        notes.dropped.append(f"{what} is {shown}, which was left out")
+
+
+def left_out(what: str) -> None:
+    """`what` is in our own words."""
+    if notes := _current.get():
+        notes.dropped.append(f"{what} was left out")
 
 
 def ambiguous(cause: str) -> None:

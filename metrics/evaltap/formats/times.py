@@ -10,6 +10,11 @@ from evaltap.zones import with_zone
 
 _EPOCH = re.compile(r"\d{9,19}(\.\d+)?|\d\.\d+[eE]\+?\d+")
 _YEAR_FIRST = re.compile(r"(\d{4})[/.](\d\d)[/.](\d\d)")
+# The error below can end in a note, which must not quote the words around a date.
+_ONLY_A_TIME = re.compile(
+    r"(?i)(?:[\d .,:/+TZ-]|[AP]M|UTC|GMT|Mon|Tue|Wed|Thu|Fri|Sat|Sun"
+    r"|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec){1,40}"
+)
 _ENDS = "0123456789Z"
 # In seconds this is the year 5138 and in milliseconds 1973, so no real time is ambiguous.
 _LARGEST_EPOCH_SECONDS = 1e11
@@ -25,8 +30,9 @@ def read_time(value: Any) -> datetime | None:
         if not re.search(r"\d", str(value)):  # `n/a` or `NaT`: no time, rather than a wrong one
             notes.dropped("timestamp", value)
             return None
+        shown = f" {str(value)!r}" if _ONLY_A_TIME.fullmatch(str(value)) else ""
         raise PassedOver(
-            f"the timestamp {str(value)[:40]!r} is ambiguous or not a time: write it as "
+            f"the timestamp{shown} is ambiguous or not a time: write it as "
             "2026-03-02T09:00:00Z, or as epoch seconds or milliseconds"
         ) from None
 

@@ -114,7 +114,7 @@ class EventMapping:
         elif text not in (None, "", []):
             yield from read_message({"role": role, "content": text})
         elif text is None and not (results or details.get("error")) and role != "system":
-            notes.unread("key", self._fields.get("text", "text"))
+            notes.unread_path(self._fields.get("text", "text"))
         yield from results
 
     def _calls(self, record: Record) -> list[ToolRequest]:

@@ -67,7 +67,7 @@ def whole_conversation(events: Sequence[Event], leaf: str) -> list[Transcript]:
     turns = _turns_of(events)
     last = next((t for t in turns if leaf and any(e.id == leaf for e in t.events)), turns[-1])
     if others := len(turns) - len(list(_line_to(last))):
-        notes.dropped("branches", f"{others} turns that were edited or regenerated")
+        notes.left_out(f"each turn that was edited or regenerated ({others} in all)")
     failed = (t for t in _line_to(last.before) if any("error" in e.details for e in t.events[-1:]))
     transcripts = [_transcript(turn, _history_of(turn)) for turn in (*reversed(list(failed)), last)]
     transcripts[-1].details.pop("id", None)
