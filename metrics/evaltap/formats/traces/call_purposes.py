@@ -1,42 +1,91 @@
 """Tell from their content which model calls answer the user, and which prompt each one answers."""
 
-import re
 from collections.abc import Iterable
 from itertools import pairwise
 
+from evaltap.formats.traces.side_tasks import is_a_verdict, sets_a_side_task
 from evaltap.formats.traces.spans import Span
 
-_VERDICT = re.compile(
-    r"(?is)\W*(un)?(safe|allow(ed)?|block(ed)?|approved?|pass(ed)?|fail(ed)?|ok|yes|no|true|false)"
-    r"\W*(S\d+\W*)*|\s*\{.{0,300}\b(is_)?(safe|unsafe|flagged|allowed|violat\w+|tripwire\w*)\b.*"
-    r'|\s*\{\s*"\w+"\s*:\s*(true|false)\s*\}\s*'
-)
 _TELLING = 12
 """A text of fewer characters may be in another by chance."""
 
 
 def answering_calls(calls: list[Span], agents: list[Span]) -> list[Span]:
-    """Without the calls before the first answer, and after the last, that only pass a verdict."""
-    calls = list(calls)
-    shown = {_reply(agent) for agent in agents} - {""}
+    """Without the calls before the first answer, and after the last, that only do a side task."""
+    shown = replies_of(agents)
+    answering = [
+        at
+        for at, call in enumerate(calls)
+        if _reply(call) in shown or not _is_set_a_side_task(call, calls)
+    ]
+    calls = calls[answering[0] : answering[-1] + 1] if answering else list(calls)
     while len(calls) > 1 and _checks_the_reply(calls[-1], calls[-2], shown):
         calls.pop()
     while len(calls) > 1 and _is_verdict(calls[0]) and _system(calls[0]) != _system(calls[1]):
+        if _reply(calls[0]) in shown:
+            break
         calls.pop(0)
     return calls
 
 
-def is_only_a_check(call: Span, others: Iterable[Span]) -> bool:
-    """Whether it passes a verdict on the prompt or the reply of a call that has other instructions."""
+def replies_of(spans: Iterable[Span]) -> set[str]:
+    return set(map(_reply, spans)) - {""}
+
+
+def is_a_side_call(call: Span, calls: list[Span], shown: set[str]) -> bool:
+    """Whether it only checks, names or sums up what another of the calls heard or said."""
+    if _reply(call) not in shown and _is_set_a_side_task(call, calls):
+        return True
+    return _is_verdict(call) and any(
+        _system(call) != _system(other)
+        and (_ends_on_the_reply(call, other) or _judges_the_text(call, other, calls))
+        for other in calls
+    )
+
+
+def _is_set_a_side_task(call: Span, calls: list[Span]) -> bool:
+    """Its instructions say so. On its own, such a call is the product, and is graded."""
+    if any(message.tool_calls for message in call.outputs):
+        return False
+    by_system, by_prompt = sets_a_side_task(_system(call)), sets_a_side_task(_prompt(call))
+    return (by_system or by_prompt) and any(
+        _is_about(call, other)
+        and not sets_a_side_task(_system(other))
+        and (by_system or _is_prompted_by_code(call, other))
+        for other in calls
+        if other is not call
+    )
+
+
+def _is_about(call: Span, other: Span) -> bool:
+    texts = [text for text in (_prompt(other), _reply(other)) if text]
+    return any(text in message.content for text in texts for message in call.inputs)
+
+
+def _is_prompted_by_code(call: Span, other: Span) -> bool:
+    """A user may ask for a title too, but does so in the conversation and under its instructions."""
+    if sets_a_side_task(_prompt(other)):
+        return False
+    has_history = any(message.role == "assistant" for message in call.inputs)
+    return _system(call) != _system(other) or not (has_history or _system(call))
+
+
+def _ends_on_the_reply(call: Span, other: Span) -> bool:
+    last = call.inputs[-1] if call.inputs else None
     return (
-        call.role == "model"
-        and _is_verdict(call)
-        and any(
-            _prompt(call) in (_prompt(other), _reply(other))
-            and _system(call) != _system(other)
-            and not _is_verdict(other)
-            for other in others
-        )
+        last is not None
+        and last.role == "assistant"
+        and last.content.strip() == _reply(other) != ""
+    )
+
+
+def _judges_the_text(call: Span, other: Span, calls: list[Span]) -> bool:
+    """A real reply may be as short as a verdict, so the other call must be one that answers."""
+    return (
+        _prompt(call) in (_prompt(other), _reply(other))
+        and not _is_verdict(other)
+        and not _ends_on_the_reply(other, call)
+        and not _is_set_a_side_task(other, calls)
     )
 
 
@@ -61,7 +110,7 @@ def _checks_the_reply(call: Span, earlier: Span, shown: set[str]) -> bool:
         return False
     if reply in shown:
         return bool(_reply(call))
-    return _is_verdict(call) and reply in _prompt(call)
+    return _is_verdict(call) and (reply in _prompt(call) or _ends_on_the_reply(call, earlier))
 
 
 def _is_another_turn(first: Span, earlier: Span, call: Span) -> bool:
@@ -74,7 +123,7 @@ def _is_another_turn(first: Span, earlier: Span, call: Span) -> bool:
 
 
 def _is_verdict(call: Span) -> bool:
-    return _VERDICT.fullmatch(_reply(call)) is not None
+    return is_a_verdict(_reply(call))
 
 
 def _system(span: Span) -> str:

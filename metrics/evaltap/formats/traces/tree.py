@@ -6,7 +6,12 @@ from dataclasses import dataclass, field
 import msgspec
 
 from evaltap.formats.parts import read_result
-from evaltap.formats.traces.call_purposes import answering_calls, calls_by_prompt, is_only_a_check
+from evaltap.formats.traces.call_purposes import (
+    answering_calls,
+    calls_by_prompt,
+    is_a_side_call,
+    replies_of,
+)
 from evaltap.formats.traces.spans import Span
 
 
@@ -45,9 +50,7 @@ class Tree:
 
     def runs(self) -> list[Run]:
         runs: list[Run] = []
-        found = self._below("")
-        calls = [span for span in found if span.role == "model"]
-        found = [span for span in found if not (calls[1:] and is_only_a_check(span, calls))]
+        found = self._without_side_calls(self._below(""))
         if all(span.role == "tool" for span in found):
             found = [*self._outermost_workflow(), *found]
         parts = [self._run_of(top) for top in found if top.role != "tool"]
@@ -74,6 +77,22 @@ class Tree:
             run.tools.sort(key=lambda tool: tool.start)
             _drop_checks(run)
         return [turn for run in runs for turn in _turns_of(run)]
+
+    def _without_side_calls(self, tops: list[Span]) -> list[Span]:
+        """Without the model calls, and the agents, that do nothing but a side task."""
+        below = {top.id: self._below(top.id) if top.role == "agent" else [top] for top in tops}
+        calls = [span for spans in below.values() for span in spans if span.role == "model"]
+        if len(calls) < 2:
+            return tops
+        shown = replies_of(span for span in self._children[""] if span.role == "workflow")
+        aside = {call.id for call in calls if is_a_side_call(call, calls, shown)}
+        if len(aside) == len(calls):
+            return tops
+        return [
+            top
+            for top in tops
+            if not (below[top.id] and aside.issuperset(span.id for span in below[top.id]))
+        ]
 
     def _outermost_workflow(self) -> list[Span]:
         """The span that stands for the agent, in a trace that has no span of one or of a model call."""
@@ -158,7 +177,7 @@ def _carries_on(run: Run, following: Run) -> bool:
 
 
 def _drop_checks(run: Run) -> None:
-    """Leave out the calls that only check the prompt or the reply, where no span says so."""
+    """Leave out the calls that only do a side task, such as a check, where no span says so."""
     if len(run.calls) < 2:
         return
     run.calls = answering_calls(run.calls, _outermost(run))
