@@ -15,31 +15,17 @@ from evaltap.formats.events.mapping import USUAL_ROLES
 from evaltap.formats.leftovers import calls_under, has_prose
 from evaltap.formats.mapping import leaves
 from evaltap.formats.paths import plain_name
-from evaltap.formats.plain import REPLY_NAMES
+from evaltap.formats.text_names import Side, likeliest_sides, named_for
 
 Fields = dict[str, str]
 Trial = Callable[[Fields], bool]
 """Whether the record gives an exchange under these fields, with nothing left unread."""
 
+COULD_EACH_BE = "could each be"
+"""The words by which a rejection says that fields compete."""
+
 _MOST_TRIALS = 8
-_NEITHER_SIDE = re.compile(
-    r"(?i)thought|think|reason|rationale|context|expected|gold|reference|system"
-)
-_OF_THE_AGENT = re.compile(r"(?i)(?<![a-z])(agent|assistant|bot|ai|llm|model)(?![a-z])")
 _GROUPS_EVENTS = re.compile(r"(?i)ticket|case|dialog|room|channel|conv|thread|chat|session")
-_LIKELY_NAMES = {
-    "prompt": (
-        "prompt",
-        "question",
-        "query",
-        "input",
-        "user_message",
-        "user_input",
-        "request",
-        "q",
-    ),
-    "reply": ("prediction", "generation", "model_output", *REPLY_NAMES),
-}
 
 
 class UnknownShape(PassedOver):
@@ -61,7 +47,30 @@ def with_advice(error: UnknownShape, works: Trial) -> PassedOver:
     elif fields := text_fields(error.record, works):
         fields |= more_fields(error.record, fields, works)
         advice = f"This in the source's config reads it:\n{fields_block(fields)}"
+    elif rivals := rivals_in(error.record):
+        advice = _choice_between(rivals, error.record)
     return PassedOver(f"{error}. {advice}")
+
+
+def rivals_in(record: Record) -> dict[Side, list[str]]:
+    """The fields that could each be the prompt, or the reply, for all that their names tell."""
+    sides = likeliest_sides(dict(leaves(record)))
+    return {side: paths for side, paths in sides.items() if len(paths) > 1}
+
+
+def _choice_between(rivals: dict[Side, list[str]], record: Record) -> str:
+    doubts = "; ".join(
+        f"{' and '.join(f'`{path}`' for path in paths)} {COULD_EACH_BE} the {side}"
+        for side, paths in rivals.items()
+    )
+    values = dict(leaves(record))
+    sides = {side: " OR ".join(paths) for side, paths in likeliest_sides(values).items()}
+    if messages := _messages_paths(values):
+        start = {"messages": messages[0], "reply": sides["reply"]}
+    else:
+        start = {"prompt": sides["prompt"], "reply": sides["reply"]}
+    block = fields_block(start | {"tool_calls": _calls_path(values)})
+    return f"{doubts}. Keep the right one, in the source's config:\n{block}"
 
 
 def text_fields(record: Record, works: Trial) -> Fields | None:
@@ -74,7 +83,7 @@ def text_fields(record: Record, works: Trial) -> Fields | None:
 def more_fields(record: Record, fields: Fields, works: Trial) -> Fields:
     """Where a record has its calls or its reply under other names."""
     values = {path: value for path, value in leaves(record) if path not in fields.values()}
-    guesses = {"tool_calls": _calls_path(values), "reply": _named("reply", values)}
+    guesses = {"tool_calls": _calls_path(values), "reply": _only(named_for("reply", values))}
     more = {}
     if not works(fields):
         options = ({ours: path} for ours, path in guesses.items() if path and ours not in fields)
@@ -97,43 +106,41 @@ def _event_fields(record: Record) -> Fields | None:
 
 def _guesses(record: Record) -> Iterator[Fields]:
     """A record inside it, then messages, a model call and bare text."""
+    values = dict(leaves(record))
+    calls = {"tool_calls": path} if (path := _calls_path(values)) else {}
     for key, logged in list(record.items())[:30]:
         value = jsontext.parsed(logged)
         if isinstance(value, dict) and len(value) > 1:
-            yield {"record": key}
+            yield {"record": key} | _beside(key, values)
         elif _is_list_of_objects(value) and not is_message(value[0]):
             yield {"record": f"{key}.*"}
-    values = dict(leaves(record))
-    calls = {"tool_calls": path} if (path := _calls_path(values)) else {}
-    reply = _named("reply", values)
-    for path, value in values.items():
-        if _is_list_of_objects(value) and is_message(value[0]):
-            yield {"messages": path}
-            answers = (key for key in record if bodies.is_response(record[key]))
-            if answer := next(answers, reply):
-                yield {"messages": path, "reply": answer}
-    prompt = _named("prompt", values)
-    texts = [p for p, v in values.items() if isinstance(v, str) and has_prose(v)]
-    texts = [
-        path
-        for path in texts
-        if path not in (prompt, reply)
-        and not (is_about_the_conversation(path) or _NEITHER_SIDE.search(path))
-    ]
-    reply = reply or next((path for path in texts if _OF_THE_AGENT.search(path)), None)
-    texts = [path for path in texts if path != reply]
-    prompt = prompt or (texts.pop(0) if texts else None)
-    if prompt and (reply := reply or next(iter(texts), None)):
+    for path in _messages_paths(values):
+        yield {"messages": path}
+        answers = (key for key in record if bodies.is_response(record[key]))
+        if answer := next(answers, _only(named_for("reply", values))):
+            yield {"messages": path, "reply": answer}
+    sides = likeliest_sides(values)
+    if (prompt := _only(sides["prompt"])) and (reply := _only(sides["reply"])):
         yield {"prompt": prompt, "reply": reply} | calls
+
+
+def _beside(key: str, values: Record) -> Fields:
+    """The content that an envelope has outside the record under this key."""
+    outside = {path: value for path, value in values.items() if path.partition(".")[0] != key}
+    paths = {"tool_calls": _calls_path(outside), "history": "history" in outside and "history"}
+    return {ours: path for ours, path in paths.items() if isinstance(path, str)}
+
+
+def _messages_paths(values: Record) -> list[str]:
+    return [p for p, value in values.items() if _is_list_of_objects(value) and is_message(value[0])]
 
 
 def _is_list_of_objects(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
 
 
-def _named(ours: str, values: Record) -> str | None:
-    names = _LIKELY_NAMES[ours]
-    return next((p for name in names for p in values if name in plain_name(p).split(".")), None)
+def _only(paths: list[str]) -> str | None:
+    return paths[0] if len(paths) == 1 else None
 
 
 def _calls_path(values: Record) -> str | None:

@@ -9,7 +9,7 @@ from typing import Any
 from evaltap.errors import EvaltapError
 from evaltap.exchange import Exchange
 from evaltap.formats.base import PassedOver, Record
-from evaltap.formats.guessing import Fields, text_fields
+from evaltap.formats.guessing import COULD_EACH_BE, Fields, rivals_in, text_fields
 from evaltap.formats.options import ReadOptions
 from evaltap.formats.reader import Reader
 from evaltap.formats.turns import NEVER_FINISHED
@@ -113,8 +113,12 @@ def _text_fields(records: list[RawRecord]) -> Fields:
     some = records[:: len(records) // _RECORDS_COMPARED + 1]
     plain, guesses = Reader(ReadOptions()), [Fields()]
     unread = [raw for raw in some if not _count_read(plain.options, [raw])]
-    for record in _objects(unread[:_RECORDS_GUESSED_FROM]):
-        if (guess := text_fields(record, plain.trial_of(record))) and guess not in guesses:
+    objects = _objects(unread)
+    # Two fields that agree in one record may still differ in the next.
+    contested = {path for each in objects for paths in rivals_in(each).values() for path in paths}
+    for record in objects[:_RECORDS_GUESSED_FROM]:
+        guess = text_fields(record, plain.trial_of(record))
+        if guess and guess not in guesses and contested.isdisjoint(guess.values()):
             guesses.append(guess)
     # Of two that read as many, the longer has found the tool calls too.
     return max(guesses, key=lambda g: (_count_read(ReadOptions(fields=g), some), not g, len(g)))
@@ -137,7 +141,8 @@ def _objects(records: list[RawRecord]) -> list[Record]:
 def _why_nothing(trial: Trial) -> str:
     if trial.exchanges:
         return f"metrics would skip every exchange: {trial.exchanges[0].omitted}"
-    first = next(iter(trial.rejected or trial.preview.passed_over), None)
+    undecided = [each for each in trial.rejected if COULD_EACH_BE in each.reason]
+    first = next(iter(undecided or trial.rejected or trial.preview.passed_over), None)
     if first is not None:
         return f"no exchange was found. {first.place}: {first.reason}"
     return "no exchange was found" if trial.records else "it holds no record"
