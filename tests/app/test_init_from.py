@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from support.reading import previewed
 from support.team import chat, chats, counts
 
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -156,3 +157,33 @@ def test_a_column_of_rewards_becomes_an_outcome(team, ids):
     team.run("sweep")
     outcome = team.json("outcomes")["outcomes"]["logged_reward"]
     assert (outcome["rated"], outcome["bad"]) == (8, 3)
+
+
+def test_an_envelopes_session_error_time_and_feedback_are_kept(new):
+    new.log(
+        {"timestamp": f"2026-03-02T09:00:0{n}Z", "session_id": "s", "status": status}
+        | {"feedback": "down", "payload": {"prompt": f"q{n}", "reply": "Sorry"}}
+        for n, status in enumerate((502, 200))
+    )
+    new.run("init", "--from", "logs")
+    found = previewed(new, "logs")
+    assert [
+        (x["conversation_id"], x["timestamp"], bool(x["error"]), x["feedback"]) for x in found
+    ] == [
+        ("s", "2026-03-02T09:00:00Z", True, -1),
+        ("s", "2026-03-02T09:00:01Z", False, -1),
+    ]
+
+
+def test_the_final_answer_is_the_reply(new):
+    working = {"rewritten_query": "order status", "draft_answer": "It may be lost"}
+    new.log([{"user_query": "Where is it?", **working, "final_answer": "It ships today"}])
+    new.run("init", "--from", "logs")
+    assert sources(new)[0]["fields"] == {"prompt": "user_query", "reply": "final_answer"}
+
+
+def test_fields_that_differ_in_any_record_are_left_to_the_team(new):
+    new.log({"question": "Where?", "answer": "Here", "response": r} for r in ("Here", "There"))
+    refusal = new.refusal("init", "--from", "logs")
+    assert "`answer` and `response` could each be the reply" in refusal
+    assert not (new.folder / "evaltap.yaml").exists()

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from evaltap import jsontext
+from evaltap.formats import envelopes, notes
 from evaltap.formats.base import Filtered, PassedOver, Record
-from evaltap.formats.details import DETAILS
+from evaltap.formats.details import DETAILS, filled, first
 from evaltap.formats.paths import MISSING, is_same, lookup, value_at
 from evaltap.formats.plain import is_half_a_turn
 
@@ -22,7 +23,8 @@ def require_match(record: Record, where: Mapping[str, Any]) -> None:
         found = None if found is MISSING else found
         options = wanted if isinstance(wanted, list) else [wanted]
         if not any(is_same(found, option) for option in options):
-            raise Filtered(f"`where` wants {path} to be {wanted!r}, and it is {str(found)[:60]!r}")
+            shown = repr(str(found)) if notes.is_quotable(str(found)) else "something else"
+            raise Filtered(f"`where` wants {path} to be {wanted!r}, and it is {shown}")
 
 
 def holds_many(fields: Mapping[str, str]) -> bool:
@@ -66,6 +68,9 @@ def mapped(record: Record, fields: Mapping[str, str], inner: Any = MISSING) -> R
             result[group] = {**(held if isinstance(held, dict) else {}), key: value}
         elif name != "record":
             result[name] = value
+    if result.get("messages") is None and first(result, "reply", "response", "error") is None:
+        # A turn with no reply is known for one only by its error, so that cannot wait.
+        result |= filled(error=envelopes.failure_around(record, fields))
     if missing and not _is_excused(missing, result):
         _required(record, missing[0], fields[missing[0]])
     return result

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from evaltap import jsontext
 from evaltap.errors import describe_exception, dotted
 from evaltap.exchange import Exchange
-from evaltap.formats import mapping, wrappers
+from evaltap.formats import envelopes, mapping, wrappers
 from evaltap.formats.base import Filtered, Format, PassedOver, Piece, Record, Transcript
 from evaltap.formats.coverage import reads_rightly
 from evaltap.formats.details import DETAILS
@@ -47,6 +47,14 @@ class Reading:
     dropped: list[str] = field(default_factory=list)
     """Optional values that could not be read."""
     ambiguous: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class _Batch:
+    """What lies around one of many records."""
+
+    envelopes: list[Record]
+    ends_with_it: bool
 
 
 class Reader:
@@ -119,12 +127,20 @@ class Reader:
             raise Filtered("it holds nothing to grade")
 
     def _read_one(
-        self, raw: bytes | Record, place: str, time: datetime, inner: Any = MISSING
+        self,
+        raw: bytes | Record,
+        place: str,
+        time: datetime,
+        inner: Any = MISSING,
+        batch: _Batch | None = None,
     ) -> Reading:
         reading = Reading()
         try:
             with Notes(self.options.ignore) as noted:
                 parts = list(self._parts(raw, inner, reading))
+                if batch:
+                    for envelope in batch.envelopes:
+                        envelopes.fill_in(parts, envelope, ends_it=batch.ends_with_it)
             if noted.unread:
                 for part in parts:
                     part.omit(noted.omission)
@@ -134,7 +150,8 @@ class Reader:
             if self._advises and (
                 items := wrappers.records_in(error.record.get(_LIST, error.record))
             ):
-                return self._read_many([(item, MISSING) for item in items], place, time)
+                around = wrappers.envelopes_of_a_conversation(error.record)
+                return self._read_many([(item, MISSING) for item in items], around, place, time)
             advised = with_advice(error, self.trial_of(error.record)) if self._advises else error
             return passed_over("", advised)
         except KeyboardInterrupt:
@@ -150,12 +167,18 @@ class Reader:
             items = mapping.wrapped_records(wrapper, path)
         except Exception as error:
             return passed_over("", error)
-        return self._read_many([(wrapper, item) for item in items], place, time)
+        around = envelopes.around_the_record(wrapper, self.options.fields)
+        return self._read_many([(wrapper, item) for item in items], around, place, time)
 
-    def _read_many(self, items: list[tuple[Record, Any]], place: str, time: datetime) -> Reading:
+    def _read_many(
+        self, items: list[tuple[Record, Any]], around: list[Record], place: str, time: datetime
+    ) -> Reading:
         """One of them that is rejected gives the whole that result, but costs the others nothing."""
+        around = [envelope | {"id": None} for envelope in around]  # it is no one record's id
         readings = [
-            self._read_one(record, f"{place}#{number}", time, inner)
+            self._read_one(
+                record, f"{place}#{number}", time, inner, _Batch(around, number == len(items))
+            )
             for number, (record, inner) in enumerate(items, start=1)
         ]
         joined = Reading(next((each.format for each in readings if each.format), ""))
@@ -194,8 +217,18 @@ class Reader:
         if self._events:
             reading.format = self._events.name
             return self._events.read(record if inner is MISSING else mapping.as_record(inner, ""))
-        if options.fields:
-            record = mapping.mapped(record, options.fields, inner)
+        if not options.fields:
+            return self._read_record(record, reading)
+        parts = list(self._read_record(mapping.mapped(record, options.fields, inner), reading))
+        around = envelopes.around_the_text(record, options.fields)
+        if inner is MISSING:
+            around += envelopes.around_the_record(record, options.fields)
+        for envelope in around:
+            envelopes.fill_in(parts, envelope)
+        return parts
+
+    def _read_record(self, record: Any, reading: Reading) -> Iterable[Transcript | Piece]:
+        options = self.options
         if self._function:
             reading.format = options.format
             return _from_function(self._function(record))

@@ -56,5 +56,15 @@ def records_in(batch: Any) -> list[Record]:
     return [record for each in lists for record in each]
 
 
+def envelopes_of_a_conversation(batch: Record) -> list[Record]:
+    """The rest of a batch, if it names a conversation. An export's time and status are no turn's."""
+    rest = {key: value for key, value in batch.items() if key not in _BATCH_KEYS}
+    return (
+        [rest]
+        if rest.get("conversation_id") or "conversation_id" in under_usual_names(rest)
+        else []
+    )
+
+
 def _is_known(record: Any) -> bool:
     return isinstance(record, dict) and any(each.recognises(record) for each in FORMATS.values())

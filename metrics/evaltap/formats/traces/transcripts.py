@@ -49,6 +49,9 @@ def assemble(pieces: list[Piece]) -> list[Transcript]:
             raise PassedOver(omitted)
         raise Filtered("the trace has no span of an agent or a model call")
     transcripts = [_transcript(run, tree) for run in runs]
+    if named := next((piece.conversation_id for piece in pieces if piece.conversation_id), None):
+        for transcript in transcripts:  # an envelope may name it where no span does
+            transcript.details.setdefault("conversation_id", named)
     # A thumb is given to a trace, and so at the end of its last turn.
     transcripts[-1].details |= filled(
         feedback=next((s.feedback for s in tree.spans if s.feedback), None)
