@@ -10,6 +10,8 @@ def test_from_the_alarm_to_the_release_s_verdict_to_a_failing_conversation(page,
     port = free_port()
     url, scratch = f"http://127.0.0.1:{port}", os.environ | {"TMPDIR": str(tmp_path)}
     with running([EVALTAP, "demo", "--port", port], f"{url}/-/ready", env=scratch):
+        page.goto(f"{url}/trend?metric=answers_the_question")
+        expect(page.get_by_text("a day; its suspects fail")).to_be_visible()
         page.goto(url)
         expect(page.locator(".problems")).to_have_count(0)
         expect(page.locator(".notice", has_text="tools_work")).to_have_count(0)  # its bad nights

@@ -4,8 +4,10 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from contextlib import closing, suppress
 from datetime import datetime
+from importlib import resources
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +16,7 @@ from typer import Option
 from evaltap import yamltext
 from evaltap.errors import EvaltapError
 from evaltap_service.app import server
+from evaltap_service.app.chores import tend_screens
 from evaltap_service.app.demo.starter import write_starter
 from evaltap_service.app.demo.traffic import BAD_RELEASE_HOURS, RATINGS_HEADER, Traffic, demo_times
 from evaltap_service.base import clock
@@ -24,6 +27,7 @@ from evaltap_service.discovery.actions import discover
 from evaltap_service.drift.alarms import Drift
 from evaltap_service.health.status import current_report
 from evaltap_service.ingest.monitor import Monitor
+from evaltap_service.judges.queue_runner import JudgeRunner
 from evaltap_service.outcomes.upkeep import OutcomeUpkeep
 from evaltap_service.project import Project
 from evaltap_service.record.rates import WINDOWS
@@ -35,7 +39,8 @@ from evaltap_service.triage.themes.assignment import group_failures
 
 DAYS = 9
 JUDGE_SAMPLE_RATE = 0.005
-_RATINGS = "ratings/simulated.csv"
+_LOG, _RATINGS = "logs/simulated.jsonl", "ratings/simulated.csv"
+_STAND_IN = "stand_in_judge.py"
 
 
 def demo(
@@ -65,18 +70,14 @@ def demo(
     )
     with tempfile.TemporaryDirectory(prefix="evaltap-demo-") as scratch:
         folder = Path(scratch)
-        files = {"logs/simulated.jsonl": "".join(traffic.between(start, now))}
-        files[_RATINGS] = RATINGS_HEADER + traffic.take_ratings()
-        write_starter(folder, files)
-        if model:
-            _add_judges(folder / "evaltap.yaml", model, api_base)
+        lines = list(traffic.between(start, now))
+        write_starter(folder, {_LOG: "", _RATINGS: RATINGS_HEADER + traffic.take_ratings()})
+        _add_judges(folder, model, api_base)
         _commit(folder)
         monitor = Monitor(Project(load_config(folder)))
         service = server.Service(monitor, listener)
         with terminal.progress() as report:
-            monitor.sweep(
-                monitor.configs[0], once=True, on_progress=lambda swept: report(swept.describe())
-            )
+            _grade_the_past(monitor, folder / _LOG, lines, report, with_the_judge=not model)
             report("joining ratings")
             with closing(OutcomeUpkeep(monitor)) as outcomes:
                 for reader in outcomes.readers:
@@ -91,9 +92,11 @@ def demo(
             terminal.progress() as report,
         ):
             discover(monitor.project, monitor.store, triage.drafts, progress=report)
+        judges = (
+            f"Judges are now asking {model}" if model else "With no --model, code plays a judge"
+        )
         show(
-            f"\n{f'Judges are now asking {model}' if model else 'No judges run without --model'}. "
-            "Simulated traffic keeps coming.\n\n",
+            f"\n{judges}. Simulated traffic keeps coming.\n\n",
             styled(f"Open {server.address_of(listener)}", "bold"),
             " and follow the alarm: See why, Compare with 1.4, a conversation, Promote.\n"
             "Outcomes has what went badly and failed no metric, and Discover a metric for it.\n"
@@ -120,13 +123,38 @@ def _commit(folder: Path) -> None:
         git(folder, *identity, "commit", "--no-gpg-sign", "--no-verify", "--message=Start the demo")
 
 
-def _add_judges(path: Path, model: str, api_base: str | None) -> None:
+def _add_judges(folder: Path, model: str | None, api_base: str | None) -> None:
     judge = {"model": model, "api_base": api_base, "sample_rate": JUDGE_SAMPLE_RATE}
+    if not model:
+        stand_in = resources.files("evaltap_service.app.demo").joinpath(_STAND_IN)
+        (folder / _STAND_IN).write_bytes(stand_in.read_bytes())
+    path = folder / "evaltap.yaml"
     settings = yamltext.Document(path).data | {
-        "metrics": ["metrics.py", "judges.py"],
-        "judge": judge,
+        "metrics": ["metrics.py", "judges.py" if model else _STAND_IN],
+        "judge": judge if model else {"sampled_call_usd": 0},
     }
     path.write_text(yamltext.dumps(settings), encoding="utf-8")
+
+
+def _grade_the_past(
+    monitor: Monitor,
+    log: Path,
+    lines: list[str],
+    report: Callable[[str], None],
+    *,
+    with_the_judge: bool,
+) -> None:
+    """In thirds: a screen is learnt from the first, earns its share on the second, and steers the last."""
+    third = len(lines) // 3 + 1
+    with closing(JudgeRunner(monitor.project, monitor.store)) as judges:
+        for start in range(0, len(lines), third):
+            with log.open("a", encoding="utf-8") as file:
+                file.writelines(lines[start : start + third])
+            report(f"{start:,} of {len(lines):,} exchanges graded")
+            monitor.sweep(monitor.configs[0], once=True)
+            if with_the_judge:
+                judges.drain(patience=60)
+                tend_screens(monitor.project, monitor.store)
 
 
 def _show_scores(monitor: Monitor) -> None:
@@ -146,6 +174,8 @@ def _show_scores(monitor: Monitor) -> None:
         f"\n{source.counts['exchanges']:,} exchanges graded; "
         f"{source.open_candidates:,} failed and are candidates for the golden set."
     )
+    for name, screen in source.screens.items():
+        show(f"The judge {name} grades a sample. {screen.describe()}")
 
 
 def _keep_logging(traffic: Traffic, folder: Path, start: datetime) -> None:
