@@ -9,16 +9,12 @@ from evaltap_service.base.clock import HOUR
 from support.team import LOGS, POLITE, ago, chat
 
 
-@pytest.fixture
-def team(team, webhook):
+def notifying(team, webhook):
     settings = {
         "notify": {"webhook": webhook.url},
         "server": {"external_url": "https://evals.test"},
     }
     team.configure(LOGS | {"labels": ["email"]}, **settings)
-    return team
-
-
 def news(team, webhook, code=0):
     team.run("sweep", code=code)
     heard, webhook.heard = webhook.heard, []
@@ -27,6 +23,7 @@ def news(team, webhook, code=0):
 
 @pytest.mark.usefixtures("on_each_database")
 def test_a_critical_failure_is_told_once_and_so_is_its_end(team, webhook):
+    notifying(team, webhook)
     team.write("metrics.py", POLITE.replace("@metric", "@metric(critical=True)"))
     team.log([chat(0, "rude", timestamp=ago(days=3)), chat(1)])
     assert news(team, webhook) == ""
@@ -44,6 +41,7 @@ def test_a_critical_failure_is_told_once_and_so_is_its_end(team, webhook):
 def test_a_problem_that_lasts_is_told_without_its_quotation_and_waits_for_the_webhook(
     team, webhook
 ):
+    notifying(team, webhook)
     team.write(
         "metrics.py",
         "from evaltap import metric\n@metric\ndef sound(x):\n    return int(x.reply) > 0",
@@ -64,6 +62,7 @@ def test_a_problem_that_lasts_is_told_without_its_quotation_and_waits_for_the_we
 
 
 def test_an_alarm_is_told_with_no_personal_label_and_so_is_its_end(team, webhook):
+    notifying(team, webhook)
     start = clock.utcnow() - timedelta(hours=61)
     for n in range(6000):
         is_hers = n % 10 == 3
