@@ -29,7 +29,7 @@ import numpy as np
 from evaltap import Exchange
 from evaltap_service.base import clock
 from evaltap_service.base.clock import DAY, HOUR
-from evaltap_service.workers.screen_features import HASHES, STORED_AS, features_of, is_suspect
+from evaltap_service.workers.screen_features import HASHES, STORED_AS, features_of, score_of
 from servers.scripted_model import ScriptedModel, in_background, score, transcript
 from support.screened import SteppedService
 from support.team import TONE, Team
@@ -157,7 +157,7 @@ def hidden(run: Run) -> str:
     with run.copy() as service:
         model = service.model()
     exchanges = (Exchange(prompt=row["prompt"], reply=row["reply"]) for row in run.data.rows)
-    missed = np.array([not is_suspect(model, features_of(x, ())) for x in exchanges])
+    missed = np.array([score_of(model, features_of(x, ())) < model.threshold for x in exchanges])
     return run.delays(run.data.worse_by(missed & run.data.failed & (run.data.usual > 0)))
 
 
@@ -198,15 +198,13 @@ def cost(run: Run) -> str:
     exchanges = [Exchange(prompt=row["prompt"], reply=row["reply"]) for row in run.data.rows]
     began = time.process_time()
     for x in exchanges:
-        is_suspect(model, features_of(x, ()))
+        score_of(model, features_of(x, ()))
     return f"{(time.process_time() - began) / len(exchanges) * 1e6:.0f} µs an exchange"
 
 
 def _suspecting_three_percent(run: Run, model: Any) -> Any:
-    weights = np.frombuffer(model.weights, STORED_AS).astype(float)
     drawn = (Exchange(**each) for each in run.data.draw(2000, run.data.usual))
-    vectors = (features_of(x, ()).as_vector() for x in drawn)
-    scores = [weights[hashes] @ values for hashes, values in vectors]
+    scores = [score_of(model, features_of(x, ())) for x in drawn]
     return replace(model, threshold=float(np.quantile(scores, 0.97)))
 
 

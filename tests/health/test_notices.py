@@ -15,6 +15,8 @@ def notifying(team, webhook):
         "server": {"external_url": "https://evals.test"},
     }
     team.configure(LOGS | {"labels": ["email"]}, **settings)
+
+
 def news(team, webhook, code=0):
     team.run("sweep", code=code)
     heard, webhook.heard = webhook.heard, []

@@ -11,6 +11,7 @@ import pytest
 from evaltap import Exchange
 from evaltap_service.base import clock
 from evaltap_service.base.clock import DAY, HOUR
+from evaltap_service.judges.screens.calibration import Calibration
 from evaltap_service.judges.screens.reserve import FULL, UNIFORM_SHARE, Reserve
 from evaltap_service.workers.screen_features import STORED_AS, features_of
 from record.rebuilding import assert_the_sums_follow_from_the_rows
@@ -204,6 +205,17 @@ def test_whatever_the_suspects_do_the_calls_keep_to_the_sample_rate(batch, share
             calls, seen = calls + (batch - suspects) * base + suspects * of_a_suspect, seen + batch
             assert calls < rate * seen + 25
     assert calls > 0.95 * rate * seen - FULL
+
+
+@pytest.mark.parametrize(
+    ("scores", "share"),
+    [(range(5000), 0.02), ([9] * 50 + [1] * 4950, 0.01), ([9] * 400 + [1] * 4600, 0.08)],
+)
+def test_the_traffic_sets_the_threshold_and_no_crowd_of_equals_comes_in_at_its_edge(scores, share):
+    calibration = Calibration(0.02)
+    calibration.add([*scores, 10_000])
+    assert not calibration.missing
+    assert sum(score >= calibration.threshold() for score in scores) == share * 5000
 
 
 def test_a_new_release_opens_half_of_the_reserve():

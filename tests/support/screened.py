@@ -63,7 +63,7 @@ class SteppedService:
 
     def force(self, model):
         """It steers by this model, however bad, until the next review."""
-        stored = self.screen()._replace(is_steering=True)
+        stored = self.screen()._replace(is_steering=True, calibration=None)
         with self.store.writing("logs") as connection:
             stored_screens.save(connection, stored, model)
 

@@ -74,7 +74,8 @@ screens = Table(
     required("verdicts_then", BigInteger),  # all that it had given by then
     required("is_steering", Boolean),
     Column("lift", Double),
-    required("reserve", LargeBinary),  # see `screens/reserve.py`
+    required("reserve", LargeBinary),  # for this and the next, see their modules in `screens/`
+    required("calibration", LargeBinary),
     info=declares(
         Expires("text", since="learnt_at"),
         NoLoggedText("it has a number for each hash that several conversations share"),

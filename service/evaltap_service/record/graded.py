@@ -43,6 +43,7 @@ class Guess(Struct, array_like=True, gc=False):
 
     ticket: Ticket
     generation: int
+    score: float
     is_suspect: bool
 
 

@@ -174,10 +174,11 @@ class Grader:
             graded.samples = [*graded.samples, sample]
         if screen := self._plan.screens.get(ticket.metric):
             # numpy is slow to load, and most projects have no screen.
-            from evaltap_service.workers.screen_features import features_of, is_suspect
+            from evaltap_service.workers.screen_features import features_of, score_of
 
             failed = [name for name, outcome, *_ in graded.verdicts if outcome == "fail"]
-            guess = Guess(ticket, screen.generation, is_suspect(screen, features_of(x, failed)))
+            score = score_of(screen, features_of(x, failed))
+            guess = Guess(ticket, screen.generation, score, score >= screen.threshold)
             graded.guesses = [*graded.guesses, guess]
 
     def _add_the_rest_of_its_row(self, graded: GradedExchange, x: Exchange, failed: bool) -> None:

@@ -63,10 +63,10 @@ def features_of(x: Exchange, failed_checks: Iterable[str]) -> Features:
     return Features(runs, sorted(zlib.crc32(_encoded(fact)) % HASHES for fact in facts))
 
 
-def is_suspect(screen: Screen, features: Features) -> bool:
+def score_of(screen: Screen, features: Features) -> float:
     weights = _unpacked(screen.weights)
     of_text = float(weights.take(features.runs).sum()) * features.run_value
-    return of_text + float(weights.take(features.facts).sum()) * _FACT_VALUE >= screen.threshold
+    return of_text + float(weights.take(features.facts).sum()) * _FACT_VALUE
 
 
 def _hashed_runs(parts: Iterable[str]) -> NDArray[np.uint16]:

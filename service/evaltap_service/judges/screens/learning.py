@@ -12,6 +12,7 @@ from evaltap_service.conversations.shelf import shelf_in
 from evaltap_service.db.queries import Connection
 from evaltap_service.db.store import Store
 from evaltap_service.judges.screens import stored_screens
+from evaltap_service.judges.screens.calibration import Calibration
 from evaltap_service.judges.screens.reserve import Reserve
 from evaltap_service.judges.screens.stored_screens import StoredScreen
 from evaltap_service.project import Project
@@ -107,7 +108,9 @@ class Learner:
                 now.generation if now else stored_screens.latest_generation(connection, source, id)
             )
             standing = (now.is_steering, now.lift, now.reserve) if now else (False, None, Reserve())
-            stored = StoredScreen(source, id, last + 1, clock.now(), own, given, *standing)
+            stored = StoredScreen(
+                source, id, last + 1, clock.now(), own, given, *standing, Calibration(fitted.share)
+            )
             stored.reserve.begin_with(fitted.share)
             model = Screen(stored.generation, fitted.weights, fitted.threshold)
             stored_screens.save(connection, stored, model)

@@ -21,6 +21,10 @@ _LONGEST_MEMORY = 14 * DAY
 def review(connection: Connection, source: str, metric_id: int) -> None:
     if not (stored := stored_screens.find(connection, source, metric_id)):
         return
+    if (calibration := stored.calibration) and not calibration.missing:
+        stored = stored._replace(generation=stored.generation + 1, calibration=None)
+        stored.reserve.begin_with(calibration.share)
+        stored_screens.update(connection, stored, threshold=calibration.threshold())
     newest = source_states.find(connection, source).newest_exchange or clock.now()
     buckets = stored_screens.sums_between(
         connection, source, metric_id, newest - _LONGEST_MEMORY, FAR_FUTURE

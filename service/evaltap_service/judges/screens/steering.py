@@ -39,6 +39,10 @@ class Steering:
         releases = {_hash(*label) for label in labels if is_release_label(label[0])}
         for name, each in guesses.items():
             if stored := stored_screens.find(connection, source, metric_ids[name]):
+                if stored.calibration:
+                    stored.calibration.add(
+                        g.score for g in each if g.generation == stored.generation
+                    )
                 stored.reserve.note_releases(releases)
                 suspects = sum(guess.is_suspect for guess in each)
                 self._chances[name] = stored.reserve.allot(

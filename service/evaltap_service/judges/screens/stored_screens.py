@@ -7,6 +7,7 @@ import msgspec
 import sqlalchemy as sa
 
 from evaltap_service.db.queries import Connection, upsert
+from evaltap_service.judges.screens.calibration import Calibration
 from evaltap_service.judges.screens.reserve import Reserve
 from evaltap_service.judges.tables import screen_sums, screens
 from evaltap_service.record.screen_sums import ScreenSums
@@ -26,6 +27,8 @@ class StoredScreen(NamedTuple):
     lift: float | None
     """How many times as often as exchanges at large its latest suspects have failed."""
     reserve: Reserve
+    calibration: Calibration | None
+    """None once it has set the threshold."""
 
 
 def find_all(
@@ -35,7 +38,9 @@ def find_all(
     found = {}
     for row in connection.execute(query):
         reserve = msgspec.msgpack.decode(row.reserve, type=Reserve)
-        found[row.source, row.metric_id] = StoredScreen(*row)._replace(reserve=reserve)
+        calibration = msgspec.msgpack.decode(row.calibration, type=Calibration | None)
+        stored = StoredScreen(*row)._replace(reserve=reserve, calibration=calibration)
+        found[row.source, row.metric_id] = stored
     return found
 
 
@@ -52,14 +57,17 @@ def models(connection: Connection, source: str, ids: Mapping[str, int]) -> dict[
 
 
 def save(connection: Connection, stored: StoredScreen, model: Screen) -> None:
-    row = stored._asdict() | {"reserve": msgspec.msgpack.encode(stored.reserve)}
-    upsert(connection, screens, [row | vars(model)])
+    upsert(connection, screens, [_row(stored) | vars(model)])
 
 
-def update(connection: Connection, stored: StoredScreen) -> None:
-    changes = {"is_steering": stored.is_steering, "lift": stored.lift}
-    change = sa.update(screens).values(reserve=msgspec.msgpack.encode(stored.reserve), **changes)
+def update(connection: Connection, stored: StoredScreen, **of_the_model: float) -> None:
+    change = sa.update(screens).values(_row(stored) | of_the_model)
     connection.execute(change.where(_of(screens, stored.source, stored.metric_id)))
+
+
+def _row(stored: StoredScreen) -> dict[str, object]:
+    row = stored._asdict()
+    return row | {name: msgspec.msgpack.encode(row[name]) for name in ("reserve", "calibration")}
 
 
 def drop(connection: Connection, source: str, metric_id: int) -> None:

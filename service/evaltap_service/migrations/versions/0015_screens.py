@@ -26,6 +26,7 @@ def upgrade() -> None:
         sa.Column("is_steering", sa.Boolean, nullable=False),
         sa.Column("lift", sa.Double),
         sa.Column("reserve", sa.LargeBinary, nullable=False),
+        sa.Column("calibration", sa.LargeBinary, nullable=False),
     )
     op.create_table(
         "screen_sums",
