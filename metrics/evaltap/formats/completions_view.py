@@ -85,6 +85,7 @@ def _assemble(pieces: list[Piece]) -> list[Transcript]:
     conversation = next((piece.conversation_id for piece in pieces if piece.conversation_id), None)
     details = filled(
         conversation_id=conversation,
+        trace_id=pieces[0].turn,
         timestamp=pieces[0].timestamp,
         labels=calls[0][0].labels,
         usage=total_usage(call[-1].usage for call in calls),

@@ -10,6 +10,7 @@ from evaltap.formats.base import Record
 from evaltap.formats.failure_flags import FINISH_KEYS, failure_flagged_in
 from evaltap.formats.thumbs import read_thumb
 from evaltap.formats.times import read_time
+from evaltap.formats.trace_ids import TRACE_KEYS, read_trace_key
 from evaltap.formats.usage import read_usage
 from evaltap.formats.usual_names import under_usual_names
 from evaltap.messages import as_text
@@ -27,7 +28,7 @@ DETAILS = (
     "error",
 )
 
-_DETAILS = frozenset(DETAILS)
+_DETAILS = frozenset((*DETAILS, *TRACE_KEYS))
 
 
 def read_details(record: Record) -> dict[str, Any]:
@@ -129,4 +130,5 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "usage": read_usage,
     "feedback": _feedback,
     "error": read_error,
+    **dict.fromkeys(TRACE_KEYS, read_trace_key),
 }

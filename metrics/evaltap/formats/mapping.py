@@ -9,9 +9,10 @@ from evaltap.formats.base import Filtered, PassedOver, Record
 from evaltap.formats.details import DETAILS, filled, first
 from evaltap.formats.paths import MISSING, is_same, lookup, value_at
 from evaltap.formats.plain import is_half_a_turn
+from evaltap.formats.trace_ids import TRACE_KEYS
 
 CONTENT_FIELDS = ("prompt", "reply", "messages", "request", "response")
-FIELD_NAMES = (*CONTENT_FIELDS, "history", "tool_calls", *DETAILS, "record")
+FIELD_NAMES = (*CONTENT_FIELDS, "history", "tool_calls", *DETAILS, *TRACE_KEYS, "record")
 _CONTENT = (*CONTENT_FIELDS, "history", "tool_calls")
 NESTED_FIELDS = ("labels", "metadata", "usage")
 

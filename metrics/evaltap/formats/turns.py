@@ -11,6 +11,7 @@ from evaltap import jsontext
 from evaltap.exchange import Exchange, details_adapter
 from evaltap.formats.base import PassedOver, Transcript
 from evaltap.formats.meaning import with_meaning
+from evaltap.formats.trace_ids import TraceIds, take_trace_ids
 from evaltap.hashing import digest
 from evaltap.messages import Message
 
@@ -55,6 +56,7 @@ class Turn(msgspec.Struct, gc=False):
     """A call to a model failed, and a later record of the conversation may repeat it."""
     is_one_call: bool = False
     """Its latency and tokens are those of one call to a model, and not of the whole turn."""
+    trace: TraceIds | None = None
 
     @property
     def exchange(self) -> Exchange:
@@ -156,13 +158,14 @@ def _turn(
     transcript: Transcript,
     rules: TurnRules,
 ) -> Turn:
-    own = messages[start:]
+    own, trace = messages[start:], take_trace_ids(details)
     if unfinished := not is_over(own, details, transcript, rules):
         details["error"] = NEVER_FINISHED
     turn = Turn(
         messages[:start],
         own,
         details_adapter().validate_python(details),
+        trace=trace,
         follows=transcript.follows,
         known_as=transcript.known_as,
         echoes_history=transcript.echoes_history,

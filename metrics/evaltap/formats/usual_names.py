@@ -9,6 +9,7 @@ from typing import Any
 from evaltap.formats import notes
 from evaltap.formats.base import PassedOver, Record
 from evaltap.formats.times import read_time
+from evaltap.formats.trace_ids import TRACE_KEYS
 
 USUAL_NAMES = {
     "id": ("request_id", "message_id", "turn_id", "uuid"),
@@ -22,8 +23,9 @@ USUAL_NAMES = {
     ),
 }
 """The likeliest first. Letter case, `_`, `-`, `@` and spaces make no difference."""
-GUESSED_COLUMNS = tuple(
-    name for ours in ("id", "conversation_id") for name in USUAL_NAMES[ours] if name != ours
+GUESSED_COLUMNS = (
+    *(name for ours in ("id", "conversation_id") for name in USUAL_NAMES[ours] if name != ours),
+    *TRACE_KEYS,
 )
 """The columns to fetch from a table, whose source finds the time for itself."""
 

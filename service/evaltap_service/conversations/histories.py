@@ -8,10 +8,11 @@ import msgspec
 
 from evaltap.exchange import Exchange, TurnDetails
 from evaltap.formats.meaning import masking_in
+from evaltap.formats.trace_ids import TraceIds
 from evaltap.formats.turns import NEVER_FINISHED
 from evaltap.messages import Message
 from evaltap_service.conversations.call_costs import with_earlier_calls
-from evaltap_service.conversations.logged_turn import decode_fields
+from evaltap_service.conversations.logged_turn import decode_fields, decode_trace
 from evaltap_service.conversations.outline import MAX_BYTES, MAX_TURNS, CallCost, Entry, Outline
 from evaltap_service.conversations.texts import Texts, decode_messages
 from evaltap_service.conversations.turn_tree import Node, place
@@ -105,6 +106,11 @@ class Conversation:
         if gap := self._gap or self._gap_before(node):
             fields.setdefault("history_omitted", gap)
         return place, Exchange.from_valid(fields)
+
+    def trace_of(self, node: Node) -> TraceIds | None:
+        """From the turn's own records: one that only retells it lies in another trace."""
+        held = (self.texts.get(call.entry.fields) for call in _calls(node) if call.entry)
+        return next(filter(None, map(decode_trace, filter(None, held))), None)
 
     def whole(self, last: Node) -> Exchange:
         """The exchange for conversation metrics, which also get the details of earlier turns."""

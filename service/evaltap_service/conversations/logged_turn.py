@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from evaltap.exchange import details_adapter
+from evaltap.formats.trace_ids import TraceIds
 from evaltap.formats.turns import NEVER_FINISHED, Turn
 from evaltap.messages import Message
 from evaltap_service.conversations.call_costs import cost_of
@@ -113,7 +114,7 @@ class Packer:
             b"",
             details["timestamp"].timestamp(),
             text=address(encode(turn.messages)),
-            fields=address(self._fields(details, turn), system ^ tools),
+            fields=address(self._fields(details, turn), system ^ tools, turn.trace),
             before=reduce(chained, history, 0),
             system=system,
             tools=tools,
@@ -144,10 +145,11 @@ class Packer:
         logged.texts, self._unsent = self._unsent, logged.texts
         return logged
 
-    def _address(self, text: bytes, seed: int = 0) -> int:
+    def _address(self, text: bytes, seed: int = 0, trace: TraceIds | None = None) -> int:
+        """The trace goes on a line after the text and outside its hash, which verdicts rest on."""
         if (address := address_of(text, seed)) not in self._known:
             self._known.add(address)
-            self._unsent[address] = text
+            self._unsent[address] = text + b"\n" + _encode_json(trace) if trace else text
         return address
 
     def _fields(self, details: dict[str, Any], turn: Turn) -> bytes:
@@ -221,5 +223,10 @@ def _steps_in(segments: list[list[Message]]) -> int:
 
 def decode_fields(fields: bytes) -> tuple[str, dict[str, Any]]:
     """The record's place, and the fields of its exchange."""
-    place, _, details = fields.partition(b"\n")
+    place, details, *_ = fields.split(b"\n")
     return msgspec.json.decode(place), details_adapter().validator.validate_json(details)
+
+
+def decode_trace(fields: bytes) -> TraceIds | None:
+    _, _, *trace = fields.split(b"\n")
+    return TraceIds(*msgspec.json.decode(trace[0])) if trace else None

@@ -7,6 +7,7 @@ from msgspec import Struct, field
 from msgspec.structs import astuple, replace
 
 from evaltap.exchange import Exchange, Usage
+from evaltap.formats.trace_ids import TraceIds
 from evaltap.verdict import OUTCOMES, Outcome
 from evaltap_service.base.wording import iso
 from evaltap_service.record.activity import Calls
@@ -32,9 +33,16 @@ class Details(Struct, array_like=True, gc=False):
     output_tokens: int | None = None
     cached_tokens: int = 0
     cache_write_tokens: int = 0
+    trace_id: str | None = None
+    span_id: str | None = None
+    """The turn's root span."""
 
 
-def details_of(x: Exchange, place: str = "") -> bytes:
+_UNMEASURED = (None, None, None, 0, 0)
+"""The defaults of the fields between `labels` and `trace_id`."""
+
+
+def details_of(x: Exchange, place: str = "", trace: TraceIds | None = None) -> bytes:
     """A packed `Details`, without the last fields where they are empty."""
     labels = {name: value[:MAX_LABEL_CHARACTERS] for name, value in x.labels.items()}
     fields: list[object] = [x.id, x.conversation_id, place, labels]
@@ -47,6 +55,8 @@ def details_of(x: Exchange, place: str = "") -> bytes:
         )
     elif x.latency_seconds is not None:
         fields.append(x.latency_seconds)
+    if trace:
+        fields += (*_UNMEASURED[len(fields) - 4 :], *trace)
     return msgspec.json.encode(fields)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from evaltap import jsontext
 from evaltap.definition import Metric
 from evaltap.exchange import Exchange
+from evaltap.formats.trace_ids import TraceIds
 from evaltap.grading import grade, rule_out
 from evaltap.hashing import unit_hash
 from evaltap.verdict import Verdict
@@ -66,11 +67,11 @@ class Grader:
         """For a plan that has no metrics `of_conversations`, as the caller has chosen the turn."""
         return self._graded(x, "", b"", b"", 0)
 
-    def alone(self, turn: LoggedTurn, x: Exchange) -> list[GradedExchange]:
+    def alone(self, turn: LoggedTurn, x: Exchange, trace: TraceIds | None) -> list[GradedExchange]:
         """As `conversation` would grade it, if the turn should prove to be all that there is."""
         entry = turn.entry
         basis = basis_of(chained(entry.before, entry.text), entry)
-        about = x, turn.place, entry.key, turn.conversation, basis
+        about = x, turn.place, entry.key, turn.conversation, basis, trace
         if not self._plan.of_conversations:
             return [self._graded(*about)]
         return [self._graded(*about), self._graded(*about, is_conclusion=True)]
@@ -112,7 +113,8 @@ class Grader:
             basis, row = conversation.basis(node), rows.get(node.key)
             if selection.note_graded(node, basis, bool(x.history_omitted)):
                 key = (row and row.row) or node.key
-                exchanges.append(graded := self._graded(x, place, key, conversation.key, basis))
+                about = x, place, key, conversation.key, basis, conversation.trace_of(node)
+                exchanges.append(graded := self._graded(*about))
                 graded.had_a_row = row is not None
                 if node.entry and not node.entry.fields:
                     graded.details = b""  # a history told it, and its row knows better
@@ -120,8 +122,9 @@ class Grader:
 
     def _conclusion(self, conversation: Conversation, node: Node, key: bytes) -> GradedExchange:
         x, basis = conversation.whole(node), conversation.basis(node)
-        graded = self._graded(x, "", key, conversation.key, basis, is_conclusion=True)
-        graded.had_a_row, graded.details = True, graded.details and details_of(x)
+        trace = conversation.trace_of(node)
+        graded = self._graded(x, "", key, conversation.key, basis, trace, is_conclusion=True)
+        graded.had_a_row, graded.details = True, graded.details and details_of(x, "", trace)
         return graded
 
     def _graded(
@@ -131,6 +134,7 @@ class Grader:
         key: bytes,
         conversation: bytes,
         basis: int,
+        trace: TraceIds | None = None,
         *,
         is_conclusion: bool = False,
     ) -> GradedExchange:
@@ -163,7 +167,7 @@ class Grader:
             if any(reason == gap for *_, reason in graded.verdicts):
                 graded.omitted, graded.lacks_history = gap, True
         if plan.with_details or plan.for_the_store:
-            graded.details = details_of(x, place)
+            graded.details = details_of(x, place, trace)
         if plan.for_the_store:
             graded.basis = basis
             self._add_the_rest_of_its_row(graded, x, failed)

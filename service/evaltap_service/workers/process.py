@@ -119,7 +119,7 @@ class Worker:
         for logged, turn in zip(result.turns, self._reader.turns, strict=False):
             if _looks_alone(logged):
                 fields = turn.details | {"history": turn.history, "messages": turn.messages}
-                graded = self._grader.alone(logged, Exchange.from_valid(fields))
+                graded = self._grader.alone(logged, Exchange.from_valid(fields), turn.trace)
                 result.exchanges = [*result.exchanges, *graded]
 
 

@@ -13,6 +13,7 @@ from evaltap.formats.details import DETAILS, failure_of_a_tool, read_details, re
 from evaltap.formats.meaning import interpreted
 from evaltap.formats.parts import read_call, read_result
 from evaltap.formats.paths import MISSING, value_at
+from evaltap.formats.trace_ids import TRACE_KEYS
 from evaltap.messages import Message, ToolRequest, as_text
 
 EVENT_FIELDS = (
@@ -53,7 +54,8 @@ class EventMapping:
             for value in fields.get(f"role.{role}", "").split(",")
             if value.strip()
         }
-        self._details = [(n, path) for n, path in fields.items() if n.partition(".")[0] in DETAILS]
+        names = (*DETAILS, *TRACE_KEYS)
+        self._details = [(n, path) for n, path in fields.items() if n.partition(".")[0] in names]
 
     def has(self, name: str) -> bool:
         return name in self._fields

@@ -13,6 +13,7 @@ from evaltap.formats.details import filled
 from evaltap.formats.events.mapping import Event, EventMapping
 from evaltap.formats.events.turns import each_turn, whole_conversation
 from evaltap.formats.times import read_time
+from evaltap.formats.trace_ids import TRACE_KEYS
 from evaltap.hashing import digest
 from evaltap.messages import as_text
 
@@ -57,9 +58,13 @@ def _read_line(mapping: EventMapping, record: Record) -> Iterator[Piece]:
         as_text(event.details.get("conversation_id")),
         event.details.get("timestamp"),
     )
+    # A repeat is the same event whether or not its trace was read.
+    trace = {key: event.details.pop(key) for key in TRACE_KEYS if key in event.details}
     data = msgspec.to_builtins(event)
     # With neither an id nor a time, equal events may both have happened.
     id = digest("event", jsontext.dumps(data)).hex() if event.id or time else ""
+    if trace:
+        data["details"] = data.get("details", {}) | trace
     group = "" if mapping.is_by_log else conversation
     yield Piece(group, id, data, time, conversation or None, is_of_a_conversation=True)
 

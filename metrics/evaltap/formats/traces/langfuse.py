@@ -10,7 +10,11 @@ from evaltap.formats.details import filled, first
 from evaltap.formats.thumbs import thumb_among
 from evaltap.formats.traces.conventions import langfuse_kind
 from evaltap.formats.traces.logged import LoggedSpan, attributes_for, nanoseconds
+from evaltap.formats.traces.root_spans import stand_in_for
 from evaltap.formats.traces.transcripts import assemble, pieces_of
+
+OUR_SCORES = "evaltap-"
+"""Starts the id of a score that is one of our verdicts, and so no person's rating."""
 
 
 def _respelt(record: Record) -> Record:
@@ -41,11 +45,11 @@ def _spans(record: Record) -> Iterator[LoggedSpan]:
     start, seconds = nanoseconds(row.get("timestamp")), read_amount("latency", row.get("latency"))
     trace, end = str(row["id"]), start + round((seconds or 0) * 1e9)
     for span in inner:
-        span.parent = span.parent or f"trace {trace}"
+        span.parent = span.parent or stand_in_for(trace)
     attributes = _attributes("chain", row)
     whole = "observations" in record
     yield LoggedSpan(
-        trace, f"trace {trace}", "", "", start, end, attributes, with_whole_trace=whole
+        trace, stand_in_for(trace), "", "", start, end, attributes, with_whole_trace=whole
     )
     yield from inner
 
@@ -88,7 +92,8 @@ def _peoples_scores(row: Record) -> Iterator[tuple[Any, Any]]:
         _respelt(s) for s in (listed if isinstance(listed, list) else ()) if isinstance(s, dict)
     ):
         kind = score.get("datatype") or "NUMERIC"
-        if score.get("source") != "EVAL" and kind in ("BOOLEAN", "NUMERIC", "CATEGORICAL"):
+        is_graded = score.get("source") == "EVAL" or str(score.get("id")).startswith(OUR_SCORES)
+        if not is_graded and kind in ("BOOLEAN", "NUMERIC", "CATEGORICAL"):
             yield score.get("name"), score.get("stringvalue" if kind == "CATEGORICAL" else "value")
 
 

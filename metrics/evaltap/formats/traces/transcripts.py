@@ -10,6 +10,7 @@ from evaltap.formats.base import Filtered, PassedOver, Piece, Transcript
 from evaltap.formats.details import filled
 from evaltap.formats.traces.contents import CAPTURE_SETTING
 from evaltap.formats.traces.logged import LoggedSpan
+from evaltap.formats.traces.root_spans import trace_ids_of
 from evaltap.formats.traces.spans import Span, merged, read_span
 from evaltap.formats.traces.tree import Run, Tree
 from evaltap.formats.usage import total_usage
@@ -52,6 +53,8 @@ def assemble(pieces: list[Piece]) -> list[Transcript]:
     if named := next((piece.conversation_id for piece in pieces if piece.conversation_id), None):
         for transcript in transcripts:  # an envelope may name it where no span does
             transcript.details.setdefault("conversation_id", named)
+    for each, ids in zip(transcripts, trace_ids_of(pieces[0].turn, runs, tree.spans), strict=True):
+        each.details |= ids
     # A thumb is given to a trace, and so at the end of its last turn.
     transcripts[-1].details |= filled(
         feedback=next((s.feedback for s in tree.spans if s.feedback), None)
