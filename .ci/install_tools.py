@@ -362,7 +362,7 @@ CATALOGUE = [
         ],
         variable="EVALTAP_TEST_PYTHON",
     ),
-    # Agent frameworks, whose dependencies do not resolve together.
+    # Agent frameworks and Phoenix, whose dependencies do not resolve together.
     *(
         Tool(pins.stem, [Environment(pins)], variable="EVALTAP_TEST_ENVIRONMENTS")
         for pins in sorted(ROOT.glob("tests/environments/*.txt"))

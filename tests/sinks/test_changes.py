@@ -160,7 +160,7 @@ def test_a_delivery_waits_for_a_lower_number_that_is_not_committed_yet(team):
     def read():
         until = backlog.horizon(store)
         with store.reading() as connection:
-            seen.extend(backlog.next_page(connection, "out", until).lines)
+            seen.extend(backlog.next_page(connection, "out", until).new)
 
     with psycopg.connect(team.postgresql) as slow:
         slow.execute("SELECT pg_advisory_xact_lock(hashtext('logs'))")

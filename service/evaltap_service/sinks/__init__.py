@@ -1,1 +1,1 @@
-"""Send verdicts out of evaltap: to a file, a Kafka topic or a BigQuery table."""
+"""Send verdicts out of evaltap: to a file, a Kafka topic, a BigQuery table or their traces."""

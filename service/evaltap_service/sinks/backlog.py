@@ -3,8 +3,8 @@
 Only numbers wait here. Lines are made as they are sent, so they never hold what has been erased.
 """
 
-from collections.abc import Collection
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -13,10 +13,9 @@ from evaltap_service.base.clock import DAY
 from evaltap_service.db.queries import Connection, delete_with, rows_with, upsert
 from evaltap_service.db.store import Store
 from evaltap_service.record import source_states
-from evaltap_service.record.rows import Line
 from evaltap_service.record.tables import exchanges
 from evaltap_service.sinks.tables import sink_changes, sinks
-from evaltap_service.sinks.verdict_lines import ROWS_AT_ONCE, lines_of, rows_after
+from evaltap_service.sinks.verdict_lines import ROWS_AT_ONCE, rows_after
 
 FORGOTTEN_AFTER = 7 * DAY
 """Not at once: another replica's config may still have the sink, or a change may be rolled back."""
@@ -37,7 +36,10 @@ class Horizon(NamedTuple):
 
 
 class Page(NamedTuple):
-    lines: list[Line]
+    new: Sequence[Any]
+    """Rows of which the sink has had nothing."""
+    changed: list[tuple[Any, int]]
+    """A row, and the id of a metric version whose verdict on it has changed."""
     sent_through: int
     changes: list[int]
 
@@ -68,8 +70,14 @@ def note_changes(connection: Connection, changes: Collection[tuple[int, int]]) -
     """`changes` holds (number of an already stored row, metric version id)."""
     if changes:
         for sink in connection.scalars(sa.select(sinks.c.id)).all():
-            rows = [{"sink": sink, "number": number, "metric_id": id} for number, id in changes]
-            connection.execute(sa.insert(sink_changes), rows)
+            send_later(connection, sink, changes)
+
+
+def send_later(connection: Connection, sink: str, verdicts: Collection[tuple[int, int]]) -> None:
+    """They go behind all that waits, and past the horizon of a delivery that has begun."""
+    if verdicts:
+        rows = [{"sink": sink, "number": number, "metric_id": id} for number, id in verdicts]
+        connection.execute(sa.insert(sink_changes), rows)
 
 
 def horizon(store: Store) -> Horizon:
@@ -101,12 +109,12 @@ def next_page(connection: Connection, sink: str, until: Horizon) -> Page | None:
     found = new or rows_with(connection, exchanges.c.number, {each.number for each in changes})
     rows = {row.number: row for row in found}
     changed = [(rows[each.number], each.metric_id) for each in changes if each.number in rows]
-    return Page(lines_of(connection, new, changed), position, [each.id for each in changes])
+    return Page(new, changed, position, [each.id for each in changes])
 
 
-def acknowledge(connection: Connection, sink: str, page: Page) -> None:
+def acknowledge(connection: Connection, sink: str, page: Page, delivered: int) -> None:
     row = sa.update(sinks).where(sinks.c.id == sink)
-    connection.execute(row.values(delivered=sinks.c.delivered + len(page.lines), last_error=None))
+    connection.execute(row.values(delivered=sinks.c.delivered + delivered, last_error=None))
     behind = sinks.c.sent_through < page.sent_through
     connection.execute(row.where(behind).values(sent_through=page.sent_through))
     delete_with(connection, sink_changes.c.id, page.changes)

@@ -8,13 +8,16 @@ from evaltap.errors import EvaltapError, describe_exception
 from evaltap_service.base import clock
 from evaltap_service.base.config.sinks import SinkConfig
 from evaltap_service.base.errors import Stopped, Unavailable
-from evaltap_service.base.wording import iso
+from evaltap_service.base.wording import counted, iso
 from evaltap_service.db.store import Store
 from evaltap_service.project import Project
 from evaltap_service.record.rows import Line
 from evaltap_service.redaction.personal_labels import personal_labels
 from evaltap_service.sinks import backlog
 from evaltap_service.sinks.registry import Sink, open_sink
+from evaltap_service.sinks.score_delivery import Receipt, TraceSink, put_scores
+from evaltap_service.sinks.scores import scores_of
+from evaltap_service.sinks.verdict_lines import lines_of
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +50,7 @@ def deliver(
 
 
 def _send_pages(
-    store: Store, config: SinkConfig, sink: Sink, is_stopping: Callable[[], bool]
+    store: Store, config: SinkConfig, sink: Sink | TraceSink, is_stopping: Callable[[], bool]
 ) -> int:
     until, sent = backlog.horizon(store), 0
     while not is_stopping():
@@ -58,14 +61,34 @@ def _send_pages(
             if was_failing:  # having nothing to send does not show that it works again
                 sink.check()
             return sent
-        lines = page.lines if config.reasons else _impersonal(page.lines)
-        if lines:
-            as_of = {"as_of": iso(clock.now())}
-            sink.send([line | as_of for line in lines])
+        if isinstance(sink, TraceSink):
+            receipt = _send_scores(store, config, sink, page)
+        else:
+            receipt = _send_lines(store, config, sink, page)
         with store.writing() as connection:
-            backlog.acknowledge(connection, config.id, page)
-        sent += len(page.lines)
+            backlog.acknowledge(connection, config.id, page, receipt.delivered)
+            backlog.send_later(connection, config.id, [each.change for each in receipt.waiting])
+        for cause, count in receipt.lost.items():
+            log.warning("%s: gave up on %s: %s", config.name, counted(count, "verdict"), cause)
+        if receipt.failure:
+            raise receipt.failure
+        sent += receipt.delivered
     raise Stopped
+
+
+def _send_lines(store: Store, config: SinkConfig, sink: Sink, page: backlog.Page) -> Receipt:
+    with store.reading() as connection:
+        lines = lines_of(connection, page.new, page.changed)
+    if lines:
+        as_of = {"as_of": iso(clock.now())}
+        sink.send([line | as_of for line in (lines if config.reasons else _impersonal(lines))])
+    return Receipt(len(lines))
+
+
+def _send_scores(store: Store, config: SinkConfig, sink: TraceSink, page: backlog.Page) -> Receipt:
+    with store.reading() as connection:
+        scores = scores_of(connection, page.new, page.changed, with_reasons=config.reasons)
+    return put_scores(sink, scores)
 
 
 def _impersonal(lines: list[Line]) -> list[Line]:

@@ -1,11 +1,20 @@
 """Open a sink of any kind. Each kind's client library is imported only if it is used."""
 
+from pkgutil import resolve_name
 from typing import Protocol
 
 from evaltap.errors import EvaltapError
-from evaltap_service.base.config.sinks import KafkaSink, SinkConfig
+from evaltap_service.base.config.sinks import BigQuerySink, KafkaSink, SinkConfig
 from evaltap_service.project import Project
 from evaltap_service.record.rows import Line
+from evaltap_service.sinks.score_delivery import TraceSink
+
+_TRACE_SINKS = {
+    "otlp": "otlp:EventSink",
+    "langfuse": "langfuse:ScoreSink",
+    "phoenix": "phoenix:AnnotationSink",
+}
+"""By kind, the module and the class, which is made from the sink's config and the project."""
 
 
 class Sink(Protocol):
@@ -20,7 +29,7 @@ class Sink(Protocol):
     def close(self) -> None: ...
 
 
-def open_sink(project: Project, config: SinkConfig) -> Sink:
+def open_sink(project: Project, config: SinkConfig) -> Sink | TraceSink:
     location = "sinks", project.settings.sinks.index(config)
     project.config.require(*location)
     if isinstance(config, KafkaSink):
@@ -30,6 +39,9 @@ def open_sink(project: Project, config: SinkConfig) -> Sink:
             return TopicSink(config, project.config.root, project.code.function)
         except EvaltapError as error:
             raise project.config.mistake((*location, "client"), str(error)) from error
-    from evaltap_service.sinks.bigquery import TableSink
+    if isinstance(config, BigQuerySink):
+        from evaltap_service.sinks.bigquery import TableSink
 
-    return TableSink(config)
+        return TableSink(config)
+    sink: TraceSink = resolve_name(f"{__package__}.{_TRACE_SINKS[config.kind]}")(config, project)
+    return sink

@@ -57,6 +57,13 @@ def lines_of(
     changed: Iterable[tuple[Any, int]] = (),
 ) -> list[Line]:
     """All the verdicts of some rows, and single ones by row and metric, which may be withdrawn."""
+    return [line for _, _, line in placed_lines(connection, whole, changed)]
+
+
+def placed_lines(
+    connection: Connection, whole: Sequence[Any], changed: Iterable[tuple[Any, int]]
+) -> Iterator[tuple[Any, int, Line]]:
+    """The same lines, each after its row and the id of its metric's version."""
     wanted = {row.number: (row, set[int]()) for row in whole}
     in_full = set(wanted)
     for row, id in changed:
@@ -70,7 +77,6 @@ def lines_of(
     # Outcomes are kept like verdicts, but are not ours to send.
     named = metric_names(connection).items()
     of_outcomes = {id for id, name in named if name.startswith(OUTCOME_PREFIX)}
-    lines = []
     for row, ids in wanted.values():
         about = about_exchange(row.details, row.time)
         verdicts = Grading.unpack(row.grading).verdicts
@@ -79,17 +85,15 @@ def lines_of(
             name = metrics[id].name
             version = metrics[id].version
             outcome = verdict.outcome if verdict else WITHDRAWN
-            lines.append(
-                {
-                    **about,
-                    "metric": name,
-                    "version": version,
-                    "outcome": outcome,
-                    "score": verdict.score if verdict else None,
-                    "reason": reasons.get((row.key, id, outcome)),
-                    "source": source_names[row.source_id],
-                    "weight": float(verdict.weight) if verdict else None,
-                    "key": digest("verdict", row.key.hex(), name, version).hex(),
-                }
-            )
-    return lines
+            line = {
+                **about,
+                "metric": name,
+                "version": version,
+                "outcome": outcome,
+                "score": verdict.score if verdict else None,
+                "reason": reasons.get((row.key, id, outcome)),
+                "source": source_names[row.source_id],
+                "weight": float(verdict.weight) if verdict else None,
+                "key": digest("verdict", row.key.hex(), name, version).hex(),
+            }
+            yield row, id, line

@@ -1,5 +1,6 @@
 """The keys of each kind of sink. Those that make a connection are the same as a source's."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -16,7 +17,7 @@ from evaltap_service.base.config.sources import BigQuerySource, KafkaSource
 from evaltap_service.base.config.sources.bigquery import TableName
 from evaltap_service.base.config.sources.common import Name
 from evaltap_service.base.config.sources.kafka import OAuth, Servers
-from evaltap_service.base.config.times import Schedule
+from evaltap_service.base.config.times import Schedule, Seconds
 
 
 class CommonSink(BaseModel):
@@ -77,7 +78,59 @@ class BigQuerySink(CommonSink):
         return BigQuerySource(**{n: v for n, v in self if n in BigQuerySource.model_fields})
 
 
-SinkConfig = KafkaSink | BigQuerySink
+def _url_without_secrets(url: str) -> str:
+    if re.search("[@?#]", url):  # errors and the store name the URL
+        raise ValueError("write it without a login or a query; secrets have keys of their own")
+    if not re.match(r"https?://[^/]|\$\{", url):  # an unset variable is reported later
+        raise ValueError("write it as https://host:port")
+    return url.rstrip("/")
+
+
+def _plain_headers(headers: Any) -> Any:
+    """Pydantic's own refusal would show the value."""
+    if isinstance(headers, dict) and not all(type(v) in (str, int) for v in headers.values()):
+        raise ValueError("the value of each header should be text")
+    return headers
+
+
+Endpoint = Annotated[str, AfterValidator(_url_without_secrets)]
+Headers = Annotated[dict[str, str], BeforeValidator(_plain_headers)]
+
+
+class HttpSink(CommonSink):
+    endpoint: Endpoint
+    """The server's address, as in `https://host:port`, with the path that it is served under."""
+    headers: Headers = Field(default_factory=dict, repr=False)
+    """Sent with each request, as for a login. Their values are never shown."""
+
+    @property
+    def id(self) -> str:
+        return f"{self.name} ({self.endpoint})"
+
+
+class OtlpSink(HttpSink):
+    kind: Literal["otlp"]
+
+
+class LangfuseSink(HttpSink):
+    kind: Literal["langfuse"]
+    public_key: str = Field(repr=False)
+    """The public key of the Langfuse project that has the traces."""
+    secret_key: str = Field(repr=False)
+    """That project's secret key."""
+
+
+class PhoenixSink(HttpSink):
+    kind: Literal["phoenix"]
+    project: str
+    """The name or id of the Phoenix project that has the spans."""
+    api_key: str | None = Field(default=None, repr=False)
+    """For a Phoenix that asks for a login."""
+    wait_for_span: Seconds = 3600
+    """How long after an exchange is stored its verdicts wait for Phoenix to get its span."""
+
+
+SinkConfig = KafkaSink | BigQuerySink | OtlpSink | LangfuseSink | PhoenixSink
 
 
 def _is_list(sinks: Any) -> Any:
