@@ -123,5 +123,6 @@ def test_every_logger_gives_the_same_turns(turns, name, hands_off, random):
         fails, _ = turns[int(x.prompt[-1])]
         assert [bool(call.error) for call in x.tool_calls] == [False] * hands_off + fails
         if name in CACHED:
-            assert x.usage.input_tokens == 90
-            assert x.usage.cached_tokens == 80
+            model_calls = 1 + len(x.tool_calls)
+            assert x.usage.input_tokens == 90 * model_calls
+            assert x.usage.cached_tokens == 80 * model_calls
