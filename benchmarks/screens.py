@@ -3,9 +3,10 @@
 Run it from the project's root: PYTHONPATH=tests python -m benchmarks.screens SET [PART...]
 SET is a file of `judged/` in $EVALTAP_TEST_DATA, such as `xstest`. The parts are the keys of PARTS.
 
-A scripted model gives each transcript its recorded verdict. The screen learns on half of the tasks,
-and without the worst agent. Traffic comes from the other half, reweighted so that 5% fail. It repeats
-those transcripts, which a screen could learn by heart, so only `steady` lets it go on learning.
+A scripted model gives each transcript its recorded verdict. The screen learns from 3,000 calls on
+half of the tasks, and without the worst agent. Traffic comes from the other half, reweighted so
+that 5% fail. It repeats those transcripts, which a screen could learn by heart, so only `steady`
+lets it go on learning.
 """
 
 import gzip
@@ -86,11 +87,13 @@ class Run:
         )
         clock.advance(-clock.now() % DAY)
         if screen == "auto":
-            with closing(self._service("settled", 0.9)) as service:
+            with closing(self._service("settled", 0.1)) as service:
                 seen = data.failing_at(BASE, ~data.unseen & ~data.new_agent)
-                service.step(HOUR, data.draw(1700, seen))
+                for _ in range(8):
+                    service.step(DAY, data.draw(4000, seen))
+                    service.tend()
+                clock.advance(29 * DAY)  # the detector forgets those, and the screen is due
                 service.tend()
-            clock.advance(29 * DAY)  # the detector forgets those
         with closing(self._service("settled", self.rate)) as service:
             for _ in range(SETTLING_DAYS * 4):
                 self.step(service, 6 * HOUR, data.usual)

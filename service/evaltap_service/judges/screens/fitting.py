@@ -14,7 +14,7 @@ _FOLDS = 3
 _FEWEST_CONVERSATIONS = 3
 """A hash that fewer have gets no weight, so that nothing particular to one customer is learnt."""
 _PENALTY = 0.05
-_SUSPECTS_A_FAILURE = 0.45
+_SUSPECTS_A_FAILURE = 0.4
 _SHARES = 0.005, 0.15
 
 
