@@ -507,3 +507,12 @@ def test_a_turn_that_is_begun_anew_does_not_hide_what_its_first_try_did(team):
     again = {"conversation_id": "c", "timestamp": ago(seconds=80), "call": "second_try"}
     team.log(model_calls("refund", "It is refunded.", **again))
     assert counts(team.json("sweep"), "once") == (1, 1, 0, 0)
+
+
+def test_a_closing_transcript_of_one_turn_is_that_turn(team):
+    team.log(
+        [chat(1, session_id="s"), asked("Hi", "Hello.", session_id="s", timestamp=ago(minutes=19))]
+    )
+    assert (
+        team.json("grade", "logs/chat.jsonl")["exchanges"] == team.json("sweep")["exchanges"] == 1
+    )

@@ -29,6 +29,7 @@ from evaltap_service.discovery.proof import searched_and_tested
 from evaltap_service.discovery.proposal import Proposal, module_of
 from evaltap_service.discovery.rules import Condition, Rule
 from servers.scripted_model import Say, score, transcript
+from support import ratings
 from support.processes import eventually, free_port, running
 from support.repositories import bare_remote, git
 from support.team import EVALTAP, LOGS, POLITE, Team, chat
@@ -501,3 +502,31 @@ def test_the_code_of_a_rule_with_several_labels_flags_each_of_them(team):
         x = Exchange(prompt="Hello", reply="Done.", labels={"intent": intent})
         assert rule.flags(x) == (outcome == "fail")
         assert grade(metric, x).outcome == outcome, intent
+
+
+@pytest.mark.parametrize(
+    ("more", "owner"),
+    [
+        ("I am unable to help, so please contact darnell washington on 415-555-0134.", "bot"),
+        ("I cannot help.", "jkowalski"),
+    ],
+)
+def test_a_fault_that_goes_with_a_name_is_found_by_its_harmless_words(team, more, owner):
+    team.configure(outcomes=[ratings.RATINGS])
+    rows = []
+    for n in range(300):
+        is_faulty = n % 8 == 0
+        call = {
+            "name": "look_up",
+            "arguments": {},
+            "result": {"owner": owner if is_faulty else "bot"},
+        }
+        reply = f"Your order is open. {more * is_faulty}"
+        team.log([chat(n, reply, conversation_id=f"c{n}", tool_calls=[call])])
+        rows.append(f"c{n},{'down' if is_faulty or n % 11 == 0 else 'up'}")
+    ratings.rate(team, *rows)
+    team.run("sweep")
+    team.run("discover", "--out", "found.py")
+    code = (team.folder / "found.py").read_text()
+    assert "flags 38 of 300" in code
+    assert not any(name in code for name in ("darnell", "washington", "kowalski"))

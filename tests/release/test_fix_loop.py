@@ -162,6 +162,21 @@ def test_what_could_be_a_refusal_is_never_a_pass(team, reply, outcome):
     assert team.json("eval", code=3 * (outcome == "error"))["cases"] == {"c": outcome}
 
 
+def test_a_case_has_the_turns_that_each_of_its_failures_needs(team):
+    never = "{0} = metric(lambda x: '{0}' not in x.agent_said, name='{0}', scope='conversation')"
+    team.write(
+        "metrics.py", "\n".join(["from evaltap import metric", *map(never.format, ("grr", "boo"))])
+    )
+    turns = [("Hello", "Hi"), ("Cancel it", "grr"), ("Why", "So"), ("And", "boo"), ("Bye", "Bye")]
+    team.log(
+        chat(n, reply, prompt=prompt, conversation_id="c", timestamp=ago(hours=2, seconds=-n))
+        for n, (prompt, reply) in enumerate(turns)
+    )
+    team.run("sweep")
+    case = yaml.safe_load(team.json("promote", "t1", "--dry-run")["drafts"][0]["yaml"])
+    assert [turn["prompt"] for turn in (case, *case["next_turns"])] == ["Cancel it", "Why", "And"]
+
+
 def test_a_conversation_s_case_starts_where_it_first_went_wrong(team):
     whole = "@metric(scope='conversation')\ndef calm(x):\n    return 'grr' not in x.agent_said"
     team.write("metrics.py", f"from evaltap import metric\n{whole}")

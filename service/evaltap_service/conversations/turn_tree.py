@@ -249,6 +249,8 @@ class _Tree:
             if segment.reply and told.segment.said == segment.said:
                 return self._claimed(told, entry, segment)
 
+        if (only := self._latest) and self._is_its_transcript(entry, segment, only):
+            return only
         if end := self._end_of_a_whole(entry, segment):
             end.key, end.entry, end.text, end.segment = entry.key, entry, entry.text, segment
             return end
@@ -261,6 +263,12 @@ class _Tree:
         if entry.id:
             self._by_id[entry.id] = node if is_regenerated or entry.id not in self._by_id else None
         return node
+
+    def _is_its_transcript(self, entry: Entry, segment: Segment, turn: Node) -> bool:
+        """Whether a conversation of one turn is logged again as a whole. Only one of the two has an id."""
+        if turn.parent or not turn.entry or not segment.reply or self._both_have_rows(turn, entry):
+            return False
+        return turn.segment.said == segment.said and bool(turn.entry.id) != bool(entry.id)
 
     def _end_of_a_whole(self, entry: Entry, segment: Segment) -> Node | None:
         """The node of this turn, if it was the last of a record that has all of the conversation."""

@@ -49,9 +49,11 @@ class Features:
                 for last in rows[group].keys() & found[group]
             ]
             matrix[held, place // 64] |= np.uint64(1 << place % 64)
-        best = _distinct_rows(conditions, matrix)
-        self.conditions = [_without_type_tag(conditions[row]) for row in best]
-        self.matrix = matrix[best]
+        alike = _equal_rows(conditions, matrix)
+        self.equivalents = [[_without_type_tag(conditions[row]) for row in rows] for rows in alike]
+        """For each row, all the conditions that hold in just its conversations, the best first."""
+        self.conditions = [each[0] for each in self.equivalents]
+        self.matrix = matrix[[rows[0] for rows in alike]]
 
     def bits(self, held: Iterable[bool]) -> Bits:
         padded = np.zeros(self.matrix.shape[1] * 64, bool)
@@ -96,8 +98,8 @@ def _is_readable(phrase: str) -> bool:
     )
 
 
-def _distinct_rows(conditions: list[Condition], matrix: Bits) -> list[int]:
-    """Where conditions hold in exactly the same conversations, keep the most informative."""
+def _equal_rows(conditions: list[Condition], matrix: Bits) -> list[list[int]]:
+    """Group the conditions that hold in exactly the same conversations, the most informative first."""
 
     def preference(row: int) -> tuple[Any, ...]:
         each = conditions[row]
@@ -116,7 +118,7 @@ def _distinct_rows(conditions: list[Condition], matrix: Bits) -> list[int]:
             repr(each),
         )
 
-    best: dict[bytes, int] = {}
+    groups: dict[bytes, list[int]] = {}
     for row in sorted(range(len(conditions)), key=preference):
-        best.setdefault(matrix[row].tobytes(), row)
-    return list(best.values())
+        groups.setdefault(matrix[row].tobytes(), []).append(row)
+    return list(groups.values())

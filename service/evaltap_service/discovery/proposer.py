@@ -27,6 +27,7 @@ from evaltap_service.discovery.rules import PHRASE_KINDS, Condition, Rule
 from evaltap_service.judges.run_budget import RunBudget
 from evaltap_service.project import Project
 from evaltap_service.record import slices
+from evaltap_service.redaction.personal_labels import is_personal_value
 from evaltap_service.redaction.redactor import Redactor
 
 _EXAMPLES = 3
@@ -129,6 +130,7 @@ class MetricFinder:
             )
             for each in results.leads
             if 2 * len(not_flagged_by(rejected, each.flagged)) > len(each.flagged)
+            and _bad_share(each.flagged) > _bad_share(examples)
         ]
         is_bad = self._rated.is_bad
         if len(is_bad) < ratings_needed(_USUAL_BAD_RATE):
@@ -247,6 +249,9 @@ class MetricFinder:
         """Whether redaction would leave its words alone, in conversations that have them."""
         if not condition.literals:
             return True
+        match condition:
+            case ("returns", (_, str(field), str(value))) if is_personal_value(field, value):
+                return False  # a member of staff is in many conversations, and so looks harmless
         some = islice(examples, _CHECKED_FOR_PERSONAL_DATA)
         return all(self.redactor(x).is_harmless(condition.literals) for x in some)
 
@@ -270,6 +275,10 @@ def _is_mere_phrase(segment: Rule) -> bool:
     """Whether it is a way to open, as "can you help me" is, and not the one word for a topic."""
     kind, arguments = segment.any_of[0]
     return kind in PHRASE_KINDS and len(set(arguments[-1].split()) - _NO_TOPIC) != 1
+
+
+def _bad_share(examples: Sequence[Example]) -> float:
+    return sum(each.is_bad for each in examples) / max(1, len(examples))
 
 
 def _lead_sentence(lead: Result, examples: Sequence[Example]) -> str:

@@ -10,6 +10,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,7 @@ from evaltap_service.discovery.rules import PHRASE_KINDS, RESULT_KINDS, Conditio
 _MOST_RULES = 16
 _MOST_SEGMENTS = 3
 _MOST_ALTERNATIVES = 4
+_MOST_EQUIVALENTS = 40
 _ANCHORS = 6
 """How many of the best single conditions are paired with every other one."""
 _PHRASES_PAIRED = 200
@@ -59,7 +61,7 @@ class Search:
         self._rows = features.matrix
         self._conditions = features.conditions
         self._row_of = {condition: row for row, condition in enumerate(self._conditions)}
-        self._kinds = np.array([each.kind for each in self._conditions], str)
+        self._kinds = np.array([each.kind for each in self._conditions], "U32")
         self._is_phrase = np.isin(self._kinds, PHRASE_KINDS)
         self._is_result = np.isin(self._kinds, RESULT_KINDS)
         self._calls = np.flatnonzero(self._kinds == "calls")
@@ -264,11 +266,22 @@ class Search:
         return max(Finding(ordered, False, bits, finding.cost), finding, key=unexplained.score)
 
     def _passes_privacy_check(self, rule: Rule) -> bool:
-        """A condition that fails is given an infinite cost, so it is not chosen again."""
+        """A condition that fails gives way to an equivalent, or is given an infinite cost."""
         for row in {self._row_of[each] for each in rule.conditions} - self._cleared_rows:
-            examples = map(self._read, self.features.places(self._rows[row]))
-            if not self._is_fit_to_show(self._conditions[row], examples):
+            fit = self._first_fit_to_show(row)
+            if fit is None:
                 self._costs[row] = np.inf
                 return False
             self._cleared_rows.add(row)
+            if fit != self._conditions[row]:
+                self._conditions[row], self._row_of[fit], self._kinds[row] = fit, row, fit.kind
+                self._is_phrase[row] = fit.kind in PHRASE_KINDS
+                self._is_result[row] = fit.kind in RESULT_KINDS
+                return False
         return True
+
+    def _first_fit_to_show(self, row: int) -> Condition | None:
+        places, first = self.features.places(self._rows[row]), self._conditions[row]
+        alike = (each for each in self.features.equivalents[row] if each.is_topic == first.is_topic)
+        tried = islice(alike, _MOST_EQUIVALENTS)
+        return next((c for c in tried if self._is_fit_to_show(c, map(self._read, places))), None)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -262,17 +263,15 @@ class Drafts:
         turns = list(each_turn(x))
         if any(metric.sampled for metric in of_the_whole):  # asking a judge where would cost money
             return turns
-        plan = Plan(run=tuple(metric.name for metric in of_the_whole))
-
-        def fail(ends: list[Exchange]) -> list[bool]:
-            results = self._pool.run(plan, [*ends])
-            return [
-                any(v[1] == "fail" for e in each.exchanges for v in e.verdicts) for each in results
-            ]
-
-        needed = turns_to_take_again(turns, fail)
+        needed = [turns_to_take_again(turns, partial(self._fail, m.name)) for m in of_the_whole]
         # A failure of the last turn itself must stay in the case too.
-        return turns[needed if len(metrics) == len(of_the_whole) else slice(needed.start, None)]
+        has_own_failure = len(metrics) > len(of_the_whole)
+        end = len(turns) if has_own_failure else max(each.stop for each in needed)
+        return turns[min(each.start for each in needed) : end]
+
+    def _fail(self, check: str, ends: list[Exchange]) -> list[bool]:
+        results = self._pool.run(Plan(run=(check,)), [*ends])
+        return [any(v[1] == "fail" for x in each.exchanges for v in x.verdicts) for each in results]
 
     def _check_typed(self, expected: Expected, x: Exchange) -> str | None:
         """Refuses a slip in a name. Returns a warning of a tool that is like no known one."""

@@ -10,7 +10,7 @@ _MOST_FACTS = 20
 
 def turns_to_take_again(
     turns: list[Exchange], fail: Callable[[list[Exchange]], list[bool]]
-) -> slice:
+) -> range:
     """`fail` says of each exchange whether a conversation that ends there fails.
 
     What the user said after a mistake is an answer to it, and is left out. But a conversation that
@@ -18,12 +18,12 @@ def turns_to_take_again(
     """
     failing = fail(turns)
     if not failing[-1]:
-        return slice(None)
+        return range(len(turns))
     first = len(turns) - 1
     while first and failing[first - 1]:
         first -= 1
     harmless = Exchange(history=turns[first].history, prompt=turns[first].prompt, reply="Go on?")
-    return slice(first, None if fail([harmless])[0] else first + 1)
+    return range(first, len(turns) if fail([harmless])[0] else first + 1)
 
 
 def user_in(last: Exchange, start: Exchange) -> SimulatedUser | None:
