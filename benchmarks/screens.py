@@ -4,9 +4,9 @@ Run it from the project's root: PYTHONPATH=tests python -m benchmarks.screens SE
 SET is a file of `judged/` in $EVALTAP_TEST_DATA, such as `xstest`. The parts are the keys of PARTS.
 
 A scripted model gives each transcript its recorded verdict. The screen learns from 3,000 calls on
-half of the tasks, and without the worst agent. Traffic comes from the other half, reweighted so
-that 5% fail. It repeats those transcripts, which a screen could learn by heart, so only `steady`
-lets it go on learning.
+half of the tasks, and for `new_agent` without the agent that fails most. Traffic comes from the
+other half, reweighted so that 5% fail. It repeats those transcripts, which a screen could learn by
+heart, so only `steady` lets it go on learning.
 """
 
 import gzip
@@ -38,18 +38,19 @@ from support.team import TONE, Team
 BASE, WORSE = 0.05, 0.10
 AN_HOUR, RATE = 2000, 0.01
 SETTLING_DAYS, STEADY_DAYS, LONGEST_WAIT = 10, 30, 6 * DAY
-TRIALS = int(os.environ.get("TRIALS", "9"))
+TRIALS = int(os.environ.get("TRIALS", "7"))
 CHANCE = np.random.default_rng(0)
 
 
 class Recordings:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, *, without_the_worst_agent: bool) -> None:
         with gzip.open(Path(os.environ["EVALTAP_TEST_DATA"], f"judged/{name}.jsonl.gz")) as file:
             self.rows = [json.loads(line) for line in file]
         self.failed = np.array([not row["passed"] for row in self.rows])
         self.unseen = np.array([zlib.crc32(row["task"].encode()) % 2 == 0 for row in self.rows])
         agents = np.array([row["agent"] for row in self.rows])
         self.new_agent = agents == max(set(agents), key=lambda a: self.failed[agents == a].mean())
+        self.new_agent &= without_the_worst_agent
         self.usual = self.failing_at(BASE, self.unseen & ~self.new_agent)
 
     def failing_at(self, rate: float, among: Any) -> Any:
@@ -228,11 +229,12 @@ PARTS: dict[str, Callable[[Run], str]] = {
 
 if __name__ == "__main__":
     name, *parts = sys.argv[1:]
-    recordings, runs = Recordings(name), {}
+    runs = {}
     with tempfile.TemporaryDirectory() as scratch, in_background(ScriptedModel()) as scripted:
-        scripted.script = recordings.answer
         for part in parts or PARTS:
-            screen = "off" if part == "uniform" else "auto"
-            if screen not in runs:
-                runs[screen] = Run(Path(scratch, screen), recordings, scripted, screen)
-            print(f"{name}, {part}: {PARTS[part](runs[screen])}", flush=True)
+            kind = part if part in ("uniform", "new_agent") else "usual"
+            recordings = Recordings(name, without_the_worst_agent=kind == "new_agent")
+            scripted.script, screen = recordings.answer, "off" if kind == "uniform" else "auto"
+            if kind not in runs:
+                runs[kind] = Run(Path(scratch, kind), recordings, scripted, screen)
+            print(f"{name}, {part}: {PARTS[part](runs[kind])}", flush=True)
