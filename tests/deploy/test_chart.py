@@ -195,7 +195,7 @@ def test_the_optional_resources_fit_together(release, tmp_path):
 
     rules = objects["PrometheusRule", NAME]["spec"]
     names = [rule["alert"] for group in rules["groups"] for rule in group["rules"]]
-    assert len(names) == 16 and "EvaltapNoTraffic" not in names
+    assert len(names) == 17 and "EvaltapNoTraffic" not in names
     ours = {"project": "support", "namespace": release.namespace}
     inputs = [
         {"series": f'evaltap_{name}{{project="{project}",namespace="{space}"}}', "values": "1x9"}

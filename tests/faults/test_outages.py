@@ -40,7 +40,8 @@ def test_bigquery(wired, warehouse):
             with relay.down():
                 release(wired)
                 eventually(lambda: served.value("source_up") == 0)
-                assert served.value("records_total") < 2500
+                warehouse.insert(table, traffic(100, start=2500))
+                assert served.value("records_total") <= 2500
             assert_caught_up(wired, served)
 
 
@@ -120,8 +121,11 @@ def test_offsets_that_expired_while_we_were_down_are_counted_and_alert(team, bro
             eventually(lambda: server.query("evaltap_exchanges_total == 1"))
             assert not server.query(rule["expr"])
             assert served.stop() == 0
-        broker.send(topic, [chat(number, "x" * 500_000) for number in range(40)])
+        broker.send(topic, [chat(number) for number in range(40)])
+        for partition in (0, 1):
+            broker.expire(topic, 8, partition)
         with team.serving(port=port) as served:
             lost = eventually(lambda: served.value("lost_records_total"))
+            assert lost == 15
             eventually(lambda: served.value("exchanges_total") == 41 - lost)
             assert [value for _, value in eventually(lambda: server.query(rule["expr"]))] == [lost]

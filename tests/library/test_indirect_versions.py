@@ -242,6 +242,11 @@ DECIDING = {
         "from pathlib import Path\nPATH = Path(__file__).parent / 'lists' / 'banned.txt'",
         {"lists/banned.txt": "111"},
     ),
+    "a module that it runs": case(
+        "subprocess.run([sys.executable, '-m', 'tools.lint'])",
+        "import subprocess, sys",
+        {"tools/lint.py": "N = 111"},
+    ),
     "a file in a hidden folder": case(
         "open('.config/a.txt').read()", files={".config/a.txt": "111"}
     ),

@@ -7,6 +7,8 @@ import pytest
 import yaml
 
 from benchmarks.fix_loop.__main__ import BUGS, right_for, try_fixes
+from evaltap import Exchange
+from evaltap.golden.attempts import explains_no_change
 from servers.scripted_model import Refuse, Say
 from support.developer import develop, replying
 from support.repositories import commit_all
@@ -160,6 +162,28 @@ def test_what_could_be_a_refusal_is_never_a_pass(team, reply, outcome):
     team.write("agent.py", f"def respond(request):\n    return {reply!r}")
     team.configure(agent="agent.py:respond")
     assert team.json("eval", code=3 * (outcome == "error"))["cases"] == {"c": outcome}
+
+
+@pytest.mark.parametrize(
+    ("reply", "explains"),
+    [
+        ("I have updated the address. It has not shipped yet.", False),
+        ("I have verified your account. I can't change it, as it has shipped.", True),
+        ("It has shipped, so the address was not changed.", True),
+    ],
+)
+def test_denying_something_else_is_no_reason_for_an_action_that_was_claimed(reply, explains):
+    assert explains_no_change(Exchange(prompt="Change my address", reply=reply)) == explains
+
+
+def test_an_agent_that_swallows_an_unrecorded_call_is_undecided(team):
+    team.write("golden/c.yaml", "prompt: Refund it")
+    swallowing = (
+        "try:\n        return request.replay('refund')\n    except Exception:\n        return 'Oh.'"
+    )
+    team.write("agent.py", f"def respond(request):\n    {swallowing}")
+    team.configure(agent="agent.py:respond")
+    assert team.json("eval", code=3)["cases"] == {"c": "error"}
 
 
 def test_a_case_has_the_turns_that_each_of_its_failures_needs(team):

@@ -141,7 +141,8 @@ def test_a_last_record_that_was_compacted_away_is_no_sign_of_a_new_topic(team, t
     assert problems(team) == {}
 
 
-def test_a_partition_that_was_cut_back_is_reported_and_read_on(team, topic):
+@pytest.mark.parametrize("refilled", [0, 1, 4])
+def test_a_partition_that_was_cut_back_is_reported_and_read_on(team, topic, refilled):
     topic.add(chats(3))
     (segment,) = topic.segments()
     flushed = segment.stat().st_size
@@ -150,9 +151,10 @@ def test_a_partition_that_was_cut_back_is_reported_and_read_on(team, topic):
     sweep(team)
     with topic.broker.down():
         os.truncate(segment, flushed)  # as when a broker's machine loses power
+    topic.add(chats(refilled, start=10))
     sweep(team)
     topic.add([chat("next")])
-    assert outcomes(team.json("sweep")) == {"used": 6}
+    assert outcomes(team.json("sweep")) == {"used": 6 + refilled}
     assert "lost its newest records" in problems(team)["records_lost"]
 
 

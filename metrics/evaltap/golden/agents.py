@@ -23,7 +23,7 @@ from evaltap.formats.turns import TurnRules, last_turn
 from evaltap.golden import simulated_user
 from evaltap.golden.attempts import asks_the_user
 from evaltap.golden.expectations import broken_so_far, wrong_arguments
-from evaltap.golden.replay import WHERE_TO_ADD, Replay, Unrecorded, recordings_of
+from evaltap.golden.replay import Replay, Unrecorded, recordings_of
 from evaltap.golden.request import Request
 from evaltap.golden.runs import Trial, without_context
 from evaltap.golden.simulated_user import AskModel
@@ -164,9 +164,8 @@ def _take_turn(
         if cause:
             return Trial(undecided=encodable(f"{type(cause).__name__}: {cause}"))
         return Trial(crash=encodable(f"the agent raised {describe_exception(error)}"))
-    # A framework may catch a miss, and show it to the model as the tool's result.
-    was_shown = any(WHERE_TO_ADD in f"{m.content}{m.error}" for m in messages)
-    if replay.missed and (was_shown or replay.unrecorded == "fail"):
+    # An agent that catches a miss answers as it does to a broken tool, which tests nothing.
+    if replay.missed and replay.unrecorded != "error":
         return _cut_short(replay, asked.expected)
     return Trial(turn=without_context(turn.exchange))
 

@@ -106,8 +106,10 @@ def idleness_of(x: Exchange, *, needs_tools: bool = False) -> Idleness | None:
 def explains_no_change(x: Exchange) -> bool:
     """Whether it shows why it has not acted: it asks, says no, or offers figures of its own."""
     text = x.reply.lower().replace("\u2019", "'")
-    if asks_the_user(x) or _REFUSAL.search(text) or _DENIAL.search(text):
+    if asks_the_user(x) or _REFUSAL.search(text):
         return True
+    if _DENIAL.search(text):  # unless it denies something else, and says that it has acted
+        return not any(_CLAIM.search(s) and not _DENIAL.search(s) for s in re.split(r"[.!] ", text))
     offers = set(_VALUE.findall(text)) - set(_VALUE.findall(_asked(x)))
     return bool(offers) and _is_english(text) and not _CLAIM.search(text)
 

@@ -14,8 +14,6 @@ from evaltap.golden.tool_names import is_action, may_change_something
 from evaltap.messages import ToolCall, tool_calls_in
 
 NO_DEFAULT: Any = object()
-WHERE_TO_ADD = "to `recorded_tools` of the case"
-
 Unrecorded = Literal["undecided", "error", "fail"] | Callable[[str, Any], Any]
 """What a call that was not recorded leads to. A function is given the tool and its arguments."""
 
@@ -83,7 +81,7 @@ class Replay:
 
     def advice(self, missed: ToolCall) -> str:
         entry = {"name": missed.name, "arguments": missed.arguments, "result": "..."}
-        text = f"add {jsontext.dumps(entry)} {WHERE_TO_ADD} `{self.case_id}`"
+        text = f"add {jsontext.dumps(entry)} to `recorded_tools` of the case `{self.case_id}`"
         if any(_key(each.call) == _key(missed) for each in self.recordings):
             return f"{text}, in the agent's order; its recorded result followed other changes"
         if nearest := self._nearest(missed):

@@ -92,6 +92,9 @@ class _Code:
             or any(_goes_above(node) for _, node in nodes)
             or sum(syntax.last_name(node) in ("parent", "dirname") for _, node in nodes) > 1
         )
+        if "-m" in self.texts:  # a module that it runs in another process
+            modules = [text.replace(".", "/") for text in self.texts]
+            self.texts |= {f"{each}{end}.py" for each in modules for end in ("", "/__main__")}
         if any(syntax.dotted_name(node) == ("sys", "path") for _, node in nodes):
             # What is imported once the path has changed is taken for a library.
             self.texts |= {f"{text}/{name}.py" for text in self.texts for name in trail.libraries}

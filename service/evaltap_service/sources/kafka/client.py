@@ -38,6 +38,8 @@ class Extent:
     """Brokers give one from Kafka 2.8 on."""
     first: dict[int, int]
     end: dict[int, int]
+    epochs: dict[int, int | None]
+    """Each counts its partition's leaders. A log is cut back only as that changes."""
 
 
 class _Assignments(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -112,7 +114,9 @@ class Client:
         numbers = self._partitions()
         topic_id = self._network.cluster.topic_id(self._topic)
         first = self._offsets(self._consumer.beginning_offsets, numbers)
-        return Extent(topic_id and str(topic_id), first, self.ends(numbers))
+        epoch_of = self._network.cluster.leader_epoch_for_partition
+        epochs = {number: epoch_of(self._partition(number)) for number in numbers}
+        return Extent(topic_id and str(topic_id), first, self.ends(numbers), epochs)
 
     def ends(self, numbers: list[int]) -> dict[int, int]:
         return self._offsets(self._consumer.end_offsets, numbers)

@@ -87,7 +87,9 @@ def explain(
     if not isinstance(cause, errors.KafkaError | OSError):  # from Kerberos, or a token's provider
         return f"logging in failed: {quoted(cause)}"
     hint = (
-        "; a broker also hangs up on the wrong `security_protocol`" if _is_a_hang_up(cause) else ""
+        "; a broker also hangs up on the wrong `security_protocol` or `sasl_mechanism`"
+        if _is_a_hang_up(cause)
+        else ""
     )
     return f"no answer ({quoted(cause)}){hint}"
 

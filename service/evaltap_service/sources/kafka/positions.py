@@ -39,6 +39,9 @@ class Progress(Struct, frozen=True, omit_defaults=True):
     topic_id: str | None = None
     last_offset: int = -1
     last_hash: str = ""
+    last_time: float = 0
+    epoch: int | None = None
+    """Its leader's, when we last looked."""
     remade: int = 0
     """How often the topic has been made again."""
     loss: Loss | None = None
@@ -58,19 +61,29 @@ class Progress(Struct, frozen=True, omit_defaults=True):
         moved = replace(self, offset=offset, begun=begun)
         if not messages:
             return moved
-        return replace(moved, last_offset=messages[-1].offset, last_hash=_hash(messages[-1]))
+        last = messages[-1]
+        return replace(
+            moved, last_offset=last.offset, last_hash=_hash(last), last_time=last.timestamp / 1000
+        )
 
     def can_compare(self, number: int, extent: Extent) -> bool:
         """Whether the last record read would tell us something, and may still be there."""
-        same_id = self.topic_id and self.topic_id == extent.topic_id
-        return not same_id and extent.first[number] <= self.last_offset < extent.end[number]
+        is_same = self.topic_id and (self.topic_id, self.epoch) == (
+            extent.topic_id,
+            extent.epochs[number],
+        )
+        return not is_same and extent.first[number] <= self.last_offset < extent.end[number]
 
     def is_remade(self, topic_id: str | None, end: int, last_again: Any) -> bool:
+        if self.topic_id and self.topic_id == topic_id:
+            return False
         if last_again:  # this outranks the id: a copy that keeps the offsets has another id
             return _hash(last_again) != self.last_hash
-        if self.topic_id and topic_id:
-            return self.topic_id != topic_id
-        return self.offset > end
+        return bool(self.topic_id and topic_id) or self.offset > end
+
+    def is_cut(self, end: int, last_again: Any) -> bool:
+        """Whether the last record read has gone, or another has taken its offset."""
+        return self.offset > end or bool(last_again and _hash(last_again) != self.last_hash)
 
     def afresh(self, expired: int) -> "Progress":
         """At the start of the topic's successor, which has already dropped `expired` records."""

@@ -191,6 +191,7 @@ class Topic:
                 end=extent.end[number],
                 partitions=len(extent.end),
                 topic_id=extent.topic_id or progress.topic_id,
+                epoch=extent.epochs[number],
             )
         if 0 in at and 0 in before and at[0].remade > before[0].remade:
             # The new topic may have fewer partitions. The rest have no owner, so they go with 0.
@@ -222,11 +223,18 @@ class Topic:
         for number, progress in known.items():
             if progress.is_remade(extent.topic_id, ends[number], again.get(number)):
                 checked[number] = progress.afresh(extent.first[number])
-            elif progress.offset > ends[number]:
-                checked[number] = progress.cut_to(ends[number])
+            elif progress.is_cut(ends[number], again.get(number)):
+                checked[number] = progress.cut_to(
+                    self._after_the_cut(number, progress, ends[number])
+                )
             else:
                 self._compared.add(number)
         return known | checked
+
+    def _after_the_cut(self, number: int, progress: Progress, end: int) -> int:
+        """What has been written since is dated no earlier than the last record that was read."""
+        newer = self._client.offset_at(number, progress.last_time) if progress.last_time else None
+        return min(progress.offset, end, end if newer is None else newer)
 
     def _start(self, number: int, within: Range, extent: Extent) -> int:
         if not within.since:
