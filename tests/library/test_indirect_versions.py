@@ -381,3 +381,17 @@ def test_a_metric_that_reaches_nothing_indirectly_keeps_its_released_version(bef
 def test_another_python_gives_the_same_versions(before, tmp_path):
     python = provided("EVALTAP_TEST_PYTHON", "a second Python", fetched("python", "bin/python"))
     assert versions(tmp_path, python=python) == before
+
+
+def test_metrics_that_another_file_makes_in_a_loop_change_no_other_version(team):
+    team.write(
+        "metrics.py",
+        "from evaltap import metric\nN = 3\n@metric\ndef short(x): return len(x.reply) < N",
+    )
+    team.write(
+        "loop.py",
+        "from evaltap import checks\nfor n in 'ab':\n    globals()[n] = checks.excludes(n, name=n)",
+    )
+    before = team.json("status")["metrics"]["short"]["version"]
+    team.configure(metrics=["metrics.py", "loop.py"])
+    assert team.json("status")["metrics"]["short"]["version"] == before

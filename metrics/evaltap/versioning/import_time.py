@@ -50,7 +50,8 @@ def add_import_time_code(trail: Trail, startup: Startup) -> None:
             first = startup.metric_files or tuple({module: None for module, _ in trail.nodes})
             sharing = startup.sharing(first, trail.own_package)
             statements, added = sharing.statements, set(trail.nodes)
-            for module, statement in sharing.that_may_change(read, trail.makers):
+            modules = {module for module, _ in (*trail.nodes, *trail.names)}
+            for module, statement in sharing.that_may_change(read, trail.makers, modules):
                 if (module, statement) not in added:
                     _add(trail, module, statement)
     if len(trail.parts) > direct:  # of two statements that set one variable, the later wins

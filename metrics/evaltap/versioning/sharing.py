@@ -62,16 +62,21 @@ class Sharing:
                 self._users[_CALL_OF, variable].append(user)
             for used in (*reached, *_within_reach(trail, code, user in self._running)):
                 self._users[used].append(user)
-            if any(map(reaches_any_name, code)):
-                self._users[_ANY_NAME].append(user)
+            if reaching := {node for node in code if reaches_any_name(node)}:
+                is_within = reaching <= _that_only_set_globals(code)
+                self._users[(_ANY_NAME, user[0]) if is_within else _ANY_NAME].append(user)
             todo += reached - seen
             seen |= reached
 
     def that_may_change(
-        self, variables: Iterable[Variable], factories: Iterable[Variable]
+        self,
+        variables: Iterable[Variable],
+        factories: Iterable[Variable],
+        modules: Iterable[Module],
     ) -> list[tuple[Module, ast.stmt]]:
-        """The running statements that may change the variables, or that call the factories."""
+        """The running statements that may change the variables or those modules, or call the factories."""
         todo: list[object] = [*variables, *((_CALL_OF, each) for each in factories), _ANY_NAME]
+        todo += ((_ANY_NAME, module) for module in modules)
         reaching: set[object] = set()
         for used in todo:
             todo += (new := set(self._users.get(used, ())) - reaching)
@@ -149,3 +154,12 @@ def reaches_any_name(node: ast.AST) -> bool:
         case ast.Call(function, [ast.Constant(str(target)), *_]):  # as `mock.patch("rules.LIMIT")`
             return syntax.last_name(function) == "patch" and bool(re.match(r"\w+\.", target))
     return syntax.last_name(node) in _REACH_ANY_NAME
+
+
+def _that_only_set_globals(code: Iterable[ast.AST]) -> set[ast.AST]:
+    """`globals()[name] = ...` binds a name in its own module, and touches no other."""
+    stores = (
+        n.value for n in code if isinstance(n, ast.Subscript) and isinstance(n.ctx, ast.Store)
+    )
+    calls = [n for n in stores if isinstance(n, ast.Call) and syntax.last_name(n.func) == "globals"]
+    return {*calls, *(call.func for call in calls)}
