@@ -242,6 +242,7 @@ DECIDING = {
         "from pathlib import Path\nPATH = Path(__file__).parent / 'lists' / 'banned.txt'",
         {"lists/banned.txt": "111"},
     ),
+    "a name that its loop shadows": case("[word for word in word]", "word = [111]"),
     "a module that it runs": case(
         "subprocess.run([sys.executable, '-m', 'tools.lint'])",
         "import subprocess, sys",

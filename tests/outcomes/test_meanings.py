@@ -190,3 +190,19 @@ def test_the_next_export_in_the_same_file_adds_to_the_last(busy):
         busy.write(RATINGS["path"], f"conversation_id,value\n{rows}")
         busy.run("sweep")
     assert totals(busy)[:2] == [30, 6]
+
+
+def test_daily_lists_add_up_however_short_they_are(busy):
+    busy.configure(outcomes=[RATINGS | {"listed": "bad"}])
+    for ids, bad in (("c1", 1), ("c2", 2), ("", 2), ("c3 c4", 4)):
+        busy.write(RATINGS["path"], "\n".join(["conversation_id", *ids.split(), ""]))
+        busy.run("sweep")
+        assert totals(busy)[:2] == [200, bad]
+
+
+def test_the_later_rating_stands_by_a_usual_name_for_its_time(busy):
+    busy.configure(outcomes=[RATINGS])
+    rows = "c1,down,2026-01-02T10:00", "c1,up,2026-01-01T10:00"
+    rate(busy, *rows, header="conversation_id,value,created_at")
+    busy.run("sweep")
+    assert totals(busy)[:2] == [1, 1]

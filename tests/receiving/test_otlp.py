@@ -178,6 +178,18 @@ def test_erasure_leaves_no_request_and_loses_none_that_is_unread(team):
     assert team.sql("SELECT count(*) FROM received") == [(0,)]
 
 
+@pytest.mark.parametrize("trace", [1, 7])
+def test_what_comes_later_of_an_erased_conversation_is_not_kept(team, trace):
+    received(team, 1)
+    team.run("sweep")
+    team.run("erase", "c1")
+    with team.serving() as served:
+        later = json.dumps(request_of(trace)).replace(f'"c{trace}"', '"c1"')
+        assert served.post("/v1/traces", content=later, headers=JSON).is_success
+    team.run("sweep")
+    assert team.sql("SELECT count(*) FROM received") == [(0,)]
+
+
 @pytest.mark.slow
 def test_two_replicas_share_what_either_receives(team):
     team.configure(TRACES)

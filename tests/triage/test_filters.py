@@ -54,3 +54,12 @@ def test_a_dismissal_by_label_leaves_the_same_word_in_another_letter_case(team):
     with team.serving() as served:
         served.post(f"/api/themes/{theme['id']}/dismiss", params={"label": "model=pro"})
     assert [each["exchange_id"] for each in team.json("candidates")["candidates"]] == ["Pro"]
+
+
+def test_a_filter_that_cannot_be_applied_is_refused_and_is_no_all_clear(team):
+    team.log([chat(1, "rude", labels={"region": "eu"})])
+    team.run("sweep")
+    assert "once" in team.refusal("conversations", "--label", "a=b", "--label", "region=eu")
+    with team.serving() as served:
+        answer = served.get("/api/themes", params={"label": "region=eu"})
+    assert answer.status_code == 400 and "the source's `labels`" in answer.json()["detail"]

@@ -132,6 +132,8 @@ def free_names(node: ast.AST) -> Iterator[tuple[str, ...]]:
         local = (parameters(node) | {n for c in children(node) for n in bound(c)}) - shared
     elif isinstance(node, _COMPREHENSIONS):
         local = {name for loop in node.generators for name in bound(loop.target)}
+        # The first iterable is worked out in the scope around, before any target is bound.
+        yield from (name for name in free_names(node.generators[0].iter) if name[0] in local)
     for child in children(node):
         yield from (name for name in free_names(child) if name[0] not in local)
 

@@ -62,7 +62,9 @@ def searched_and_tested(
         unexplained = search.beside(finding, others)
         shown = search.in_order(unexplained, finding)
         flagged = [examples[place] for place in search.features.places(shown.bits)]
-        selection = Selection(p_value, unexplained.margin(finding, bar))
+        selection = Selection(
+            p_value, None if shown.is_segment else unexplained.margin(finding, bar)
+        )
         to_settle = unexplained.ratings_to_reach(finding, bar, _MOST_TO_SETTLE)
         return Result(shown.rule, shown.is_segment, flagged, selection, to_settle)
 

@@ -43,9 +43,11 @@ class HeldPieces:
         turn, id = self._turns[piece.turn], digest("piece", piece.id)[:PIECE_ID_BYTES]
         if not turn.ids and piece.time is not None and piece.time < self._storage.expired_before:
             return "expired"
+        is_closed = turn.stored and turn.stored.held_from is None and turn.stored.joined_at is None
+        if is_closed:  # by erasure, or by retention
+            self._storage.note_erased_text()
         if id in turn.ids:
             return "duplicate"
-        is_closed = turn.stored and turn.stored.held_from is None and turn.stored.joined_at is None
         if is_closed and not piece.is_of_a_conversation:  # which may be taken up again at any time
             return "late"
         if len(turn.ids) >= MAX_PIECES * PIECE_ID_BYTES:

@@ -69,6 +69,9 @@ class Storage:
     def mark_as_erased(self, conversation: bytes) -> None:
         """The next pruning erases whatever else the store has of it."""
 
+    def note_erased_text(self) -> None:
+        """A record has brought more of what was erased, and whatever holds records must drop it."""
+
     def drop_erased_pieces(self, turns: Iterable[bytes]) -> None:
         """Delete the pieces of these joined turns, where they are of an erased conversation."""
 

@@ -18,6 +18,7 @@ from evaltap_service.ingest.row_verdicts import Lane, Verdicts
 from evaltap_service.ingest.source_faults import note_faults, note_loss
 from evaltap_service.ingest.storage import Changes, EarlierRow, Storage
 from evaltap_service.ingest.transaction_report import TransactionReport
+from evaltap_service.receiving import stored_requests
 from evaltap_service.record import exchanges, rejections, source_states
 from evaltap_service.record.exchanges import in_order
 from evaltap_service.record.writer import ExchangeWriter
@@ -42,8 +43,13 @@ class StoreStorage(Storage):
         with self._store.writing(self.source) as self._connection:
             self._source = source = source_states.find(self._connection, self.source)
             self.expired_before = source.expired_before or -math.inf
-            self._changed_now = 0
+            self._changed_now, self._has_met_erased_text = 0, False
             yield shelf_in(self._connection)
+            if self._has_met_erased_text:
+                read = bookmarks.position_in(
+                    self._connection, source.namespace, stored_requests.POSITION
+                )
+                stored_requests.erase(self._connection, self.source, int(read or 0))
         self.changed += self._changed_now
 
     def outlines_from_rows(self, keys: Collection[bytes]) -> Mapping[bytes, Outline]:
@@ -59,7 +65,12 @@ class StoreStorage(Storage):
         return self._earlier.may_have_the_history_of(self._connection, self._source, turn)
 
     def erased_among(self, turns: Sequence[LoggedTurn]) -> set[bytes]:
-        return tombstones.erased_among(self._connection, self._source, turns)
+        if erased := tombstones.erased_among(self._connection, self._source, turns):
+            self.note_erased_text()
+        return erased
+
+    def note_erased_text(self) -> None:
+        self._has_met_erased_text = True
 
     def mark_as_erased(self, conversation: bytes) -> None:
         tombstones.add(self._connection, [conversation])

@@ -28,6 +28,7 @@ _LONGEST_ID = 1000
 _LONGEST_VALUE = 200
 _SCORE_TYPE = "data_type", "dataType", "datatype"
 
+_USUAL_TIMES = "created_at", "createdAt", "submitted_at", "rated_at", "Timestamp", "date", "Date"
 _MOST_KINDS = 10
 _FEWEST_OF_A_KIND = 3
 _SHARE_LIKE_KINDS = 0.8
@@ -111,6 +112,12 @@ def _read(raw: RawRecord, config: OutcomeSource, reader: Reader) -> tuple[Outcom
     record = reader.decoded(raw.data)
     require_match(record, config.where)
     fields = {name: value_at(record, config.fields.get(name, name)) for name in OUTCOME_FIELDS}
+    if (
+        fields["timestamp"] is MISSING
+        and config.kind == "file"
+        and "timestamp" not in config.fields
+    ):
+        fields["timestamp"] = first(record, *_USUAL_TIMES)
     is_only_listed = config.listed and not config.says_what_is_bad
     if is_only_listed and "value" not in config.fields:
         fields["value"] = "bad"

@@ -191,7 +191,8 @@ def _is_an_edit(file: SheetFile, ours: set[bytes], sheet: Sheet, its: set[bytes]
         return 2 * shared >= len(its)
     if sheet.path == file.path and live_name(file.path) == file.path:
         # Only the rows can tell: an editor may save under a new inode, and a new file get the old.
-        is_cleared_or_tiny = not ours or len(its) <= 1
+        # A list of what went badly is often short or empty, when it is the next day's too.
+        is_cleared_or_tiny = (not ours or len(its) <= 1) and not file.config.listed
         if is_cleared_or_tiny and (file.stat.st_size or sheet.inode == str(file.stat.st_ino)):
             return True
     elif sheet.inode == str(file.stat.st_ino) and (shared or sheet.path != file.path or not ours):

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from evaltap.errors import EvaltapError
 from evaltap_service.base.config.loading import load_config
 from evaltap_service.base.errors import ReadOnlyStore
 from evaltap_service.base.wording import one_line, when
@@ -25,7 +26,9 @@ def conversations(
     until: Annotated[
         str | None, Option(metavar="TIME", help="A time, or a duration before now.")
     ] = None,
-    label: Annotated[str | None, Option(metavar="NAME=VALUE", help="Only with this label.")] = None,
+    label: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="Only with this label.")
+    ] = None,
     tool: Annotated[
         str | None, Option(metavar="NAME", help="Only those that called this tool.")
     ] = None,
@@ -59,6 +62,8 @@ def conversations(
 
     Those are a daily sample, and all that failed, were judged or have an outcome.
     """
+    if label and label[1:]:
+        raise EvaltapError("give --label once")
     project = Project(load_config(config))
     store = project.open_store()
     try:
@@ -66,7 +71,13 @@ def conversations(
             index_conversations(store)
     except ReadOnlyStore:
         note("The store is read-only, so conversations that are not indexed yet are not searched.")
-    given = {"source": source, "since": since, "until": until, "label": label, "tool": tool}
+    given = {
+        "source": source,
+        "since": since,
+        "until": until,
+        "label": (label or [""])[0],
+        "tool": tool,
+    }
     given |= {"metric": metric, "outcome": outcome, "q": search}
     texts = {name: value or "" for name, value in given.items()}
     query = listing.Query(

@@ -8,7 +8,9 @@ from evaltap.errors import EvaltapError
 from evaltap.jsontext import storable
 from evaltap_service.db.queries import Connection
 from evaltap_service.db.store import Store
+from evaltap_service.ingest.monitor import USUAL_SLICES
 from evaltap_service.project import Project
+from evaltap_service.record.slices import known_values
 from evaltap_service.triage import candidates, case_files, inbox
 from evaltap_service.triage.themes.stored_themes import latest_grouping
 
@@ -36,6 +38,15 @@ class ThemeQuery:
             period = replace(period, since=self.since, until=self.until or latest)
         metric, label, words = map(storable, (self.metric, self.label, self.q))
         name, _, value = label.partition("=")
+        sliced = {
+            *USUAL_SLICES,
+            *(each for source in names for each in project.source(source).labels),
+        }
+        if name and name not in sliced | {each for each, _ in known_values(connection, names)}:
+            raise EvaltapError(
+                f"failures are not kept by the label `{name}`; add it to the source's `labels`, "
+                "or filter Conversations by it"
+            )
         return replace(
             period, metric=metric or None, label=(name, value) if name else None, search=words
         )

@@ -115,14 +115,16 @@ class Pool:
             self._idle = [worker for worker in self._idle if worker.process.is_alive()]
             worker = self._idle.pop() if self._idle else new_worker()
             self._busy.add(worker)
+        is_sound = False
         try:
             yield worker
-            with self._lock:
-                self._idle.append(worker)
+            is_sound = True
         except Lost:
             if self._closed:
                 raise Stopped from None
             raise
         finally:
-            with self._lock:
+            with self._lock:  # in one step, since another thread may take it at once
                 self._busy.remove(worker)
+                if is_sound:
+                    self._idle.append(worker)
