@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from evaltap import jsontext
 from evaltap.formats import notes
 from evaltap.formats.base import Piece, Record, Transcript
 from evaltap.formats.details import DETAILS, read_details
 from evaltap.formats.leftovers import note_calls
-from evaltap.formats.paths import lookup, plain_name
+from evaltap.formats.paths import holders, plain_name
 from evaltap.formats.plain import with_calls
 
 _TEXT_FIELDS = ("reply", "response", "prompt", "messages", "request")
@@ -55,20 +54,21 @@ def _heeded(envelope: Record) -> Record:
 
 def _holders(record: Record, path: str, fields: Mapping[str, str]) -> Iterator[tuple[str, Record]]:
     """Each object that a path goes through, with its own path, the innermost first."""
-    if not path or " | " in path or " ? " in path:
-        return  # with a choice of paths, the objects of the one that is not taken say nothing
-    keys = path.partition(".*")[0].split(".")
-    for depth in reversed(range(len(keys))):
-        outer = ".".join(keys[:depth])
-        holder = jsontext.parsed(lookup(record, outer)) if outer else record
-        if isinstance(holder, dict) and not notes.ignores_any(keys[:depth]):
+    for keys, holder in holders(record, path):
+        if not notes.ignores_any(keys):
+            outer = ".".join(keys)
             yield outer, _unmapped(holder, outer, fields)
 
 
 def _unmapped(holder: Record, path: str, fields: Mapping[str, str]) -> Record:
     """Without the keys whose content is mapped, and with no value for a name that is."""
     start = plain_name(f"{path}." if path else "")
-    paths = [plain_name(fields[n]) for n in (*_TEXT_FIELDS, "history", "record") if n in fields]
+    paths = [
+        plain_name(alternative.rpartition(" ? ")[2])
+        for name in (*_TEXT_FIELDS, "history", "record")
+        if name in fields
+        for alternative in fields[name].split(" | ")
+    ]
     return {
         key: value
         for key, value in holder.items()

@@ -10,6 +10,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -35,6 +36,28 @@ def value_at(record: Any, path: str) -> Any:
         if found is not False and found not in (None, "", []):
             break
     return found
+
+
+def holders(record: Any, path: str) -> Iterator[tuple[list[str], dict[str, Any]]]:
+    """Each object that a path goes through, with the keys that lead to it, the innermost first."""
+    for taken in _paths_taken(record, path):
+        keys = taken.partition(".*")[0].split(".")
+        for depth in reversed(range(len(keys))):
+            holder = jsontext.parsed(lookup(record, ".".join(keys[:depth]))) if depth else record
+            if isinstance(holder, dict):
+                yield keys[:depth], holder
+
+
+def _paths_taken(record: Any, path: str) -> list[str]:
+    """Of a choice, the one with a value. If none has, a failure beside any may be the reason."""
+    allowed = [parts for test, parts in _alternatives(path) if not test or _holds(record, *test)]
+    with_value = [
+        parts
+        for parts in allowed
+        if value_at(record, " + ".join(parts)) not in (MISSING, None, "", [])
+    ]
+    taken = (part for parts in with_value[:1] or allowed for part in parts)
+    return [part for part in taken if part not in ("", ".") and part[0] != "'"]
 
 
 def top_keys(path: str) -> list[str]:

@@ -9,7 +9,8 @@ from evaltap import jsontext
 from evaltap.formats import notes
 from evaltap.formats.base import Record
 from evaltap.formats.chat import read_message
-from evaltap.formats.details import DETAILS, failure_of_a_tool, read_details, read_error
+from evaltap.formats.details import DETAILS, failure_of_a_tool, filled, read_details, read_error
+from evaltap.formats.events.failures import failure_of_the_reply, failure_of_the_tool
 from evaltap.formats.meaning import interpreted
 from evaltap.formats.parts import read_call, read_result
 from evaltap.formats.paths import MISSING, value_at
@@ -101,15 +102,37 @@ class EventMapping:
             role = None
         message = jsontext.parsed(self.value(record, "message"))
         if isinstance(message, dict):
-            yield from read_message(message, role)
+            yield from self._flagged(list(read_message(message, role)), record, details)
         elif role == "tool":
-            yield from self._results(record, read_error(details.pop("error", None)), is_own=True)
+            error = read_error(details.pop("error", None))
+            failure = error or failure_of_the_tool(record, self._fields, is_result=True)
+            yield from self._results(record, failure, is_own=True)
         elif role:
             yield from self._said(record, role, details)
 
+    def _flagged(self, messages: list[Message], record: Record, details: Record) -> list[Message]:
+        """A whole message, with the failure that is logged beside it."""
+        if [message.role for message in messages] == ["tool"] and not messages[0].error:
+            if failure := failure_of_the_tool(record, self._fields, is_result=True):
+                error = read_result(messages[0].content, None, None, failure).error
+                return [msgspec.structs.replace(messages[0], error=error)]
+        elif any(message.role == "assistant" for message in messages):
+            self._add_failure_of_the_reply(record, details)
+        return messages
+
+    def _add_failure_of_the_reply(self, record: Record, details: Record) -> None:
+        if "error" not in details:
+            details |= filled(error=failure_of_the_reply(record, self._fields))
+
     def _said(self, record: Record, role: str, details: Record) -> Iterator[Message]:
         text, calls = self.value(record, "text"), self._calls(record)
-        results = list(self._results(record, None, is_own=False)) if role == "assistant" else []
+        results: list[Message] = []
+        if role == "assistant":
+            # Beside several calls, a flag does not say which of them failed.
+            failure = len(calls) == 1 and failure_of_the_tool(record, self._fields, is_result=False)
+            results = list(self._results(record, failure, is_own=False))
+            if not calls:
+                self._add_failure_of_the_reply(record, details)
         if calls:
             said = "".join(m.content for m in read_message({"role": role, "content": text}))
             yield Message("assistant", said, calls)
@@ -128,15 +151,15 @@ class EventMapping:
         listed = logged if isinstance(logged, list) else [logged] if logged else []
         return [r for call in listed for r in read_call(call) if isinstance(r, ToolRequest)]
 
-    def _results(self, record: Record, error: str | None, *, is_own: bool) -> Iterator[Message]:
+    def _results(self, record: Record, error: str | bool, *, is_own: bool) -> Iterator[Message]:
         """`is_own` says that the event is nothing but a tool's result."""
         result = self.value(record, "result")
         if _are_whole_results(result):
             for each in result:
-                failed = failure_of_a_tool(each)
+                failed = failure_of_a_tool(each) or (len(result) == 1 and error)
                 yield read_result(each.get("content"), _call_id_of(each), each.get("name"), failed)
-        elif result not in (None, "", []) or is_own:
-            result = self.value(record, "text") if result in (None, "") else result
+        elif result not in (None, "", []) or is_own or error:
+            result = self.value(record, "text") if is_own and result in (None, "") else result
             name = self.value(record, "call")
             named = name if isinstance(name, str) else None
             yield read_result(result, self.value(record, "call_id"), named, error)
