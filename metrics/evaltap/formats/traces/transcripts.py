@@ -12,8 +12,8 @@ from evaltap.formats.traces.contents import CAPTURE_SETTING
 from evaltap.formats.traces.logged import LoggedSpan
 from evaltap.formats.traces.root_spans import trace_ids_of
 from evaltap.formats.traces.spans import Span, merged, read_span
+from evaltap.formats.traces.spending import spending_of
 from evaltap.formats.traces.tree import Run, Tree
-from evaltap.formats.usage import total_usage
 from evaltap.messages import (
     Message,
     ToolRequest,
@@ -50,6 +50,8 @@ def assemble(pieces: list[Piece]) -> list[Transcript]:
             raise PassedOver(omitted)
         raise Filtered("the trace has no span of an agent or a model call")
     transcripts = [_transcript(run, tree) for run in runs]
+    for each, spending in zip(transcripts, spending_of(runs, tree), strict=True):
+        each.details |= spending
     if named := next((piece.conversation_id for piece in pieces if piece.conversation_id), None):
         for transcript in transcripts:  # an envelope may name it where no span does
             transcript.details.setdefault("conversation_id", named)
@@ -84,8 +86,6 @@ def _transcript(run: Run, tree: Tree) -> Transcript:
     details = filled(
         conversation_id=conversation,
         timestamp=_time(first.start),
-        latency_seconds=(max(span.end for span in run.tops) - first.start) / 1e9,
-        usage=total_usage(call.usage for call in run.calls),
         labels={k: v for span in (*run.calls, first) for k, v in span.labels.items()},
         error=error,
         omitted=omitted or (None if has_prompt or tree.has_content else _NO_CONTENT),

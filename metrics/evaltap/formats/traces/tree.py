@@ -2,15 +2,18 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 import msgspec
 
+from evaltap.formats.base import Record
 from evaltap.formats.parts import read_result
 from evaltap.formats.traces.call_purposes import (
     answering_calls,
     calls_by_prompt,
     is_a_side_call,
     replies_of,
+    takes_up_the_prompt,
 )
 from evaltap.formats.traces.spans import Span
 
@@ -78,6 +81,47 @@ class Tree:
             _drop_checks(run)
         return [turn for run in runs for turn in _turns_of(run)]
 
+    def model_calls(self) -> list[Span]:
+        """Every call that was made, once: those of guardrails and sub-agents too."""
+        calls: list[Span] = []
+        for span in self.spans:
+            if (
+                span.role == "model"
+                and self._stands_for_a_call(span)
+                and not (self._is_a_layer(span) or self._is_a_later_evaluation(span))
+                and not any(_same_call(call, span) for call in calls)
+            ):
+                calls.append(span)
+        return calls
+
+    def above(self, span: Span) -> list[Span]:
+        """The spans that hold it, the nearest first."""
+        found: list[Span] = []
+        while (parent := self._by_id.get(span.parent)) is not None and parent not in found:
+            found.append(span := parent)
+        return found
+
+    def usage_of(self, call: Span) -> Record | None:
+        inner = (child.usage for child in self._below(call.id) if child.role == "model")
+        return call.usage or next(inner, None)
+
+    def _stands_for_a_call(self, span: Span) -> bool:
+        """A model's span with no content only wraps the ones under it, if it has any."""
+        has_inner = any(child.role == "model" for child in self._below(span.id))
+        return bool(span.inputs or span.outputs or not has_inner)
+
+    def _is_a_layer(self, call: Span) -> bool:
+        """A gateway and the client under it may each have a span for one call."""
+        around = takewhile(
+            lambda span: span.role not in ("agent", "tool", "guard"), self.above(call)
+        )
+        return any(span.role == "model" and self._stands_for_a_call(span) for span in around)
+
+    def _is_a_later_evaluation(self, call: Span) -> bool:
+        """A judge may add its spans to a trace that is long over."""
+        above = self.above(call)
+        return any(span.role == "guard" for span in above) and call.start > above[-1].end
+
     def _without_side_calls(self, tops: list[Span]) -> list[Span]:
         """Without the model calls, and the agents, that do nothing but a side task."""
         below = {top.id: self._below(top.id) if top.role == "agent" else [top] for top in tops}
@@ -124,11 +168,9 @@ class Tree:
         """`layered` is set under a model call that has been taken: the rest of it is a repeat."""
         below = self._below(span.id)
         if span.role == "model" and not layered:
-            inner = [child for child in below if child.role == "model"]
-            if layered := bool(span.inputs or span.outputs or not inner):
-                span.usage = span.usage or next((child.usage for child in inner), None)
-                if not any(_same_call(call, span) for call in run.calls):
-                    run.calls.append(span)
+            layered = self._stands_for_a_call(span)
+            if layered and not any(_same_call(call, span) for call in run.calls):
+                run.calls.append(span)
         for child in below:
             if child.role == "tool":
                 run.tools.append(child)
@@ -167,13 +209,15 @@ def _carries_on(run: Run, following: Run) -> bool:
         del following.calls[0]
         return True
     said, heard = run.calls[-1].outputs, following.calls[0].inputs
+    is_next_stage = takes_up_the_prompt(following.calls[0], run.calls)
     if not said:  # a call that failed is tried again with the same input
-        return heard == run.calls[-1].inputs
+        return is_next_stage or heard == run.calls[-1].inputs
     if said[-1].tool_calls:
         return True
     answered = any(m.role == "assistant" and m.content == said[-1].content for m in heard)
     asks_anew = answered and heard[-1].role == "user"
-    return run.workflow is not None and run.workflow is following.workflow and not asks_anew
+    in_one_workflow = run.workflow is not None and run.workflow is following.workflow
+    return (in_one_workflow or is_next_stage) and not asks_anew
 
 
 def _drop_checks(run: Run) -> None:
