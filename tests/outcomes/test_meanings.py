@@ -186,8 +186,7 @@ def test_one_star_in_a_request_is_no_yes(busy):
 def test_the_next_export_in_the_same_file_adds_to_the_last(busy):
     busy.configure(outcomes=[RATINGS])
     for ids in (range(20), range(19, 30)):
-        rows = "".join(f"c{n},{'up' if n % 5 else 'down'}\n" for n in ids)
-        busy.write(RATINGS["path"], f"conversation_id,value\n{rows}")
+        rate(busy, *(f"c{n},{'up' if n % 5 else 'down'}" for n in ids))
         busy.run("sweep")
     assert totals(busy)[:2] == [30, 6]
 
@@ -195,7 +194,7 @@ def test_the_next_export_in_the_same_file_adds_to_the_last(busy):
 def test_daily_lists_add_up_however_short_they_are(busy):
     busy.configure(outcomes=[RATINGS | {"listed": "bad"}])
     for ids, bad in (("c1", 1), ("c2", 2), ("", 2), ("c3 c4", 4)):
-        busy.write(RATINGS["path"], "\n".join(["conversation_id", *ids.split(), ""]))
+        rate(busy, *ids.split(), header="conversation_id")
         busy.run("sweep")
         assert totals(busy)[:2] == [200, bad]
 
