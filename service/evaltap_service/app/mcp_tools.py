@@ -10,7 +10,7 @@ from pydantic import Field
 from evaltap_service.base.errors import NotFound
 from evaltap_service.drift.alarm_list import alarms_of
 from evaltap_service.drift.explanation import explain
-from evaltap_service.health.digest.figures import impersonal_explanation
+from evaltap_service.drift.impersonal_wording import impersonal_explanation
 from evaltap_service.health.status import report_with_problems
 from evaltap_service.redaction.masked_reasons import masked_reasons
 from evaltap_service.shell.lookup import find_conversation
