@@ -46,6 +46,8 @@ class Recordings:
     def __init__(self, name: str, *, without_the_worst_agent: bool) -> None:
         with gzip.open(Path(os.environ["EVALTAP_TEST_DATA"], f"judged/{name}.jsonl.gz")) as file:
             self.rows = [json.loads(line) for line in file]
+        for row in self.rows:  # WildBench has no prompts, and some of its failures have no reply
+            row["prompt"] = row["prompt"] or "Do the task."
         self.failed = np.array([not row["passed"] for row in self.rows])
         self.unseen = np.array([zlib.crc32(row["task"].encode()) % 2 == 0 for row in self.rows])
         agents = np.array([row["agent"] for row in self.rows])
