@@ -51,18 +51,19 @@ def fit(examples: Sequence[Example]) -> Fitted:
 
 
 def _matrix(examples: Sequence[Example]) -> sparse.csr_array:
-    by_conversation: dict[bytes, list[NDArray[np.uint16]]] = {}
+    by_conversation: dict[bytes, list[Features]] = {}
     for each in examples:
-        by_conversation.setdefault(each.conversation, []).append(each.features.as_vector()[0])
+        by_conversation.setdefault(each.conversation, []).append(each.features)
     conversations = np.zeros(HASHES, int)
-    for hashes in by_conversation.values():
-        conversations[np.unique(np.concatenate(hashes))] += 1
+    for turns in by_conversation.values():
+        conversations[np.unique(np.concatenate([turn.as_vector()[0] for turn in turns]))] += 1
     sizes = [len(each.features.runs) + len(each.features.facts) for each in examples]
     starts = np.cumsum([0, *sizes], dtype=np.int32)
     columns, values = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
     for each, start, end in zip(examples, starts, starts[1:], strict=False):
-        columns[start:end], values[start:end] = each.features.as_vector()
-    values *= (conversations >= _FEWEST_CONVERSATIONS)[columns]
+        own, its_values = each.features.as_vector()
+        columns[start:end] = own
+        values[start:end] = its_values * (conversations[own] >= _FEWEST_CONVERSATIONS)
     return sparse.csr_array((values, columns, starts), shape=(len(examples), HASHES))
 
 
