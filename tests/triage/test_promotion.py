@@ -4,6 +4,8 @@ import pytest
 import yaml
 
 from evaltap.golden.cases import read_cases
+from evaltap_service.base.config.settings import GitSettings
+from evaltap_service.triage.review_branch import Change, ReviewBranch
 from support.processes import eventually
 from support.repositories import bare_remote, git
 from support.team import POLITE, ago, chat, chats
@@ -163,3 +165,117 @@ def test_an_erased_conversation_leaves_no_text_in_the_store_and_its_verdicts_cou
     ) == [(3, 3)]
     assert (states(judged), judged.json("status")["metrics"]["tone"]["fail"]) == ({"0": "open"}, 2)
     assert len(judged.json("themes")["themes"]) == 2
+
+
+class Review:
+    """A remote, evaltap's side of its review branch, and a reviewer's clone."""
+
+    BRANCH = "evaltap/promoted"
+
+    def __init__(self, folder):
+        self.remote, self.clone = folder / "remote.git", folder / "reviewer"
+        git(folder, "init", "--bare", "--initial-branch=main", self.remote)
+        git(folder, "clone", self.remote, self.clone)
+        (self.clone / "metrics.py").write_text("1\n2\n3\n4\n5\n")
+        self._push("main")
+        self.branch = ReviewBranch(GitSettings(remote=str(self.remote)), folder)
+
+    def promote(self, *names):
+        return self.branch.push([Change(n, self.case(n), (), f"Add {n}") for n in names]).holds
+
+    def case(self, name):
+        return f"id: {name}\n" + "".join(f"line {n} of every case\n" for n in range(9))
+
+    def squash(self, **edits):
+        self._check_out("main")
+        git(self.clone, "merge", "--squash", "-Xtheirs", f"origin/{self.BRANCH}")
+        self._push("main", **edits)
+
+    def edit(self, branch, **edits):
+        """By a file's name, its new text, or None to delete it."""
+        self._check_out(branch)
+        self._push(branch, **edits)
+
+    def files(self):
+        names = git(self.remote, "ls-tree", "--name-only", self.BRANCH).split()
+        return {name: git(self.remote, "show", f"{self.BRANCH}:{name}") for name in names}
+
+    def _check_out(self, branch):
+        git(self.clone, "fetch", "origin")
+        git(self.clone, "checkout", "--detach", f"origin/{branch}")
+
+    def _push(self, branch, **edits):
+        for name, text in edits.items():
+            (self.clone / name).write_text(text) if text else (self.clone / name).unlink()
+        git(self.clone, "add", "--all")
+        git(self.clone, "commit", "--message=Review")
+        git(self.clone, "push", "origin", f"HEAD:refs/heads/{branch}")
+
+
+@pytest.fixture
+def review(tmp_path):
+    return Review(tmp_path)
+
+
+@pytest.mark.parametrize("squashed", ["a", "ab"])
+def test_a_case_deleted_on_the_branch_after_a_squash_stays_deleted(review, squashed):
+    review.promote(*squashed)
+    review.squash()
+    review.edit(review.BRANCH, a=None)
+    assert review.promote("c") == {"a": "removes", "c": "adds"}
+    assert review.promote("d") == {"a": "removes", "c": "adds", "d": "adds"}
+    review.squash()
+    assert review.promote("e") == {"e": "adds"} and "a" not in review.files()
+    assert git(review.remote, "log", "--format=%s", f"main..{review.BRANCH}") == "Add e\n"
+
+
+def test_a_case_renamed_after_a_squash_does_not_get_its_old_name_back(review):
+    review.promote("a", "b")
+    review.squash()
+    review.edit(review.BRANCH, a=None, z=review.case("a"))
+    assert review.promote("c") == {"a": "removes", "z": "adds", "c": "adds"}
+
+
+def test_a_case_deleted_on_the_base_is_not_offered_again_beside_a_reviewer_s_work(review):
+    review.promote("a", "b")
+    review.squash()
+    review.edit("main", a=None)
+    review.edit(review.BRANCH, b="Mine\n")
+    assert review.promote("c") == {"b": "changes", "c": "adds"}
+    assert review.files()["b"] == "Mine\n"
+
+
+def test_an_edit_taken_back_after_a_squash_stays_taken_back(review):
+    review.promote("a")
+    review.squash()
+    review.edit(review.BRANCH, a="Mine\n")
+    review.squash()
+    review.edit(review.BRANCH, a=review.case("a"))
+    assert review.promote("b") == {"a": "changes", "b": "adds"}
+    assert review.files()["a"] == review.case("a")
+
+
+@pytest.mark.parametrize("is_edited_in_the_squash", [True, False])
+def test_a_deletion_that_conflicts_with_the_base_is_left_to_a_person(
+    review, is_edited_in_the_squash
+):
+    review.promote("a", "b")
+    edit = {"a": review.case("a") + "status: active\n"}
+    if is_edited_in_the_squash:
+        review.squash(**edit)
+    else:
+        review.squash()
+        review.edit("main", **edit)
+    review.edit(review.BRANCH, a=None)
+    review.promote("c")
+    assert review.files().keys() == {"metrics.py", "b", "c"}
+
+
+@pytest.mark.parametrize("in_the_squash", [{}, {"metrics.py": "0\n1\n2\n3\n4\n5\ncheck\n"}])
+def test_a_line_removed_from_the_team_s_file_after_a_squash_stays_removed(review, in_the_squash):
+    review.promote("a")
+    review.branch.push([Change("metrics.py", None, (), "Add a check", lambda old: old + "check\n")])
+    review.squash(**in_the_squash)
+    review.edit(review.BRANCH, **{"metrics.py": "1\n2\n3\n4\n5\n"})
+    review.promote("b")
+    assert "check" not in review.files()["metrics.py"]

@@ -5,6 +5,7 @@ import re
 import tempfile
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -46,6 +47,45 @@ class PushResult(NamedTuple):
     """The paths that were left alone."""
     holds: dict[str, str]
     """By path, what merging the branch would do: `adds`, `changes` or `removes`."""
+
+
+class _FileHistory(NamedTuple):
+    """A file's versions since the branch left the base, oldest first.
+
+    A squash or a rebase gives the base other commits, so only versions tell what has reached it.
+    Each is a mode and a blob's id, and is empty while there is no such file.
+    """
+
+    at_the_fork: str
+    on_the_branch: list[str]
+    on_the_base: list[str]
+    is_a_reviewers: bool
+
+    @property
+    def last_shared(self) -> str | None:
+        """Versions are matched in order, so that a return to an earlier one counts as new work."""
+        shared, later = None, self.on_the_branch
+        for version in self.on_the_base:
+            if version in later:
+                shared, later = version, later[later.index(version) + 1 :]
+        return shared
+
+    @property
+    def has_reached_the_base(self) -> bool:
+        newest = [self.at_the_fork, *self.on_the_branch][-1]
+        if newest in (self.last_shared, [self.at_the_fork, *self.on_the_base][-1]):
+            return True
+        if self.is_a_reviewers:
+            return not self.on_the_branch
+        # It may have been edited as it was merged. Then only a reviewer's own work would be lost.
+        return bool(self.on_the_base and newest)
+
+    @property
+    def ancestor(self) -> str:
+        """The version from which a merge must count each side's changes."""
+        if self.on_the_branch and self.has_reached_the_base and not self.at_the_fork:
+            return self.on_the_branch[-1]
+        return self.at_the_fork if self.last_shared is None else self.last_shared
 
 
 class ReviewBranch:
@@ -149,20 +189,20 @@ def _without_what_was_merged(git: Git) -> None:
     """Check out the base, with the branch's commits that have not reached it."""
     changed = _differences(git, "base...review")
     theirs = _changed_by_reviewers(git)
-    merged = {
-        path for path in {*changed, *theirs} if _has_reached_the_base(git, path, path in theirs)
-    }
     fork = git("merge-base", "base", "review")
+    files = _histories(git, fork, {*changed, *theirs}, theirs)
+    merged = {path for path, file in files.items() if file.has_reached_the_base}
+    was_squashed = any(file.last_shared is not None for file in files.values())
     in_part = git("log", "-1", "--format=%ae", fork) == _EMAIL and git(
         "rev-list", "-1", f"{fork}..base"
     )
     left = changed.keys() - merged
     git("checkout", "--detach", "review")
-    if (changed or theirs) and not (merged or in_part):
+    if (changed or theirs) and not (merged or in_part or was_squashed):
         return
     try:
         if theirs - merged:  # a reviewer's commits are never rewritten, only added to
-            git("merge", "--no-gpg-sign", "--no-verify", "--message", "Merge the base", "base")
+            _merge_the_base(git, fork, files)
             return
         git("checkout", "--detach", "base")
         if left:
@@ -184,11 +224,66 @@ def _changed_by_reviewers(git: Git) -> set[str]:
     return paths
 
 
-def _has_reached_the_base(git: Git, path: str, is_a_reviewers: bool) -> bool:
-    """A squash or a rebase gives the base other commits, so it is the file that is looked for."""
-    commits = git("rev-list", "review..base", "--", path).split()
-    holders = [*commits, "base"] if is_a_reviewers else commits
-    if any(not git("diff", "--name-only", commit, "review", "--", path) for commit in holders):
-        return True
-    # It may have been edited as it was merged. Then only a reviewer's own work would be lost.
-    return bool(commits) and not is_a_reviewers and bool(git("ls-tree", "review", "--", path))
+def _histories(git: Git, fork: str, paths: set[str], theirs: set[str]) -> dict[str, _FileHistory]:
+    if not paths:
+        return {}
+
+    def trees(*commits: str) -> list[dict[str, str]]:
+        listed = git("rev-list", "--reverse", "--topo-order", *commits).split()
+        return [_versions(git, commit, paths) for commit in (fork, *listed)]
+
+    def changes(path: str, trees: list[dict[str, str]]) -> list[str]:
+        return [version for version, _ in groupby(tree.get(path, "") for tree in trees)][1:]
+
+    branch = trees("--ancestry-path", f"{fork}..review")
+    base = trees("--first-parent", f"{fork}..base", "--", *paths)
+    return {
+        path: _FileHistory(
+            base[0].get(path, ""), changes(path, branch), changes(path, base), path in theirs
+        )
+        for path in paths
+    }
+
+
+def _versions(git: Git, tree: str, paths: Collection[str]) -> dict[str, str]:
+    entries = re.findall(
+        r"(\d+) \w+ (\w+)\t([^\0]+)", git("ls-tree", "-r", "-z", tree, "--", *paths)
+    )
+    return {path: f"{mode},{blob}" for mode, blob, path in entries}
+
+
+def _merge_the_base(git: Git, fork: str, files: dict[str, _FileHistory]) -> None:
+    """Git's own ancestor lacks what was squashed, so it would miss a deletion of that on either side."""
+    git("read-tree", fork)
+    for path, file in files.items():
+        if not file.ancestor:
+            git("update-index", "--force-remove", "--", path)
+        elif file.ancestor != file.at_the_fork:
+            git("update-index", "--add", "--cacheinfo", f"{file.ancestor},{path}")
+    ancestor = git("write-tree")
+    git("reset", "--hard")
+    # Cases are so alike that a removed one and a new one would pass for a renaming.
+    git("merge-recursive", "--no-renames", ancestor, "--", "HEAD", "base")
+    tree = git("write-tree")
+    for path, version in _versions(git, tree, files).items():
+        if _restores_removed_lines(git, files[path], version):
+            raise Unavailable(f"merging would undo a reviewer's change to {path}")
+    parents = "-p", "review", "-p", "base"
+    git(
+        "reset",
+        "--hard",
+        git("commit-tree", "--no-gpg-sign", *parents, "-m", "Merge the base", tree),
+    )
+
+
+def _restores_removed_lines(git: Git, file: _FileHistory, merged: str) -> bool:
+    """A file that was edited as it was squashed has no shared version to show what was removed since."""
+    if not (file.is_a_reviewers and file.on_the_branch) or file.has_reached_the_base:
+        return False
+
+    def lines(version: str) -> set[str]:
+        text = version and git("cat-file", "blob", version.partition(",")[2])
+        return set(filter(str.strip, text.splitlines()))
+
+    *earlier, newest = map(lines, file.on_the_branch)
+    return bool(lines(merged) & (set[str]().union(*earlier) - newest))
