@@ -27,14 +27,19 @@ REFERENCE_KEY = re.compile(
     r"|invoice|tracking|voucher|plate|account)(id|no|nr|num|number|code)?$"
 )
 """Its value is one customer's, unless that is a plain word such as `open`."""
-BIRTH_KEY = re.compile(r"dob|birth|^born|geb|naci|nac$|naiss|nasc|^ddn$|生年|誕生|出生|^生$")
+BIRTH_KEY = re.compile(
+    r"dob|birth|bday|^born|^geb$|geb(?:ur|or|oo|dat)|naci|nac$|cumplea|naiss|nasc|^ddn$|生年|誕生|出生|^生$"
+)
 ADDRESS_KEY = re.compile(
     r"(?<!mail)(?<!ip)(address(line)?\d?|addr|street|zip(code)?|post(al)?code|adresse|anschrift"
     r"|stra(ß|ss)e|plz|direcci[oó]n|domicilio|calle|indirizzo|endere[cç]o|住所|地址)$"
 )
-TOWN_KEY = re.compile("(city|town|ort|stadt|ciudad|localidad|ville|commune|citt[aà]|cidade)$")
+TOWN_KEY = re.compile(
+    "(city|town|village|hamlet|locality|suburb|ort|dorf|pueblo|stadt|ciudad|localidad|ville|commune|citt[aà]|cidade)$"
+)
 SECRET_KEY = re.compile(
-    r"(pass(word|wd|wort|phrase|code)|kennwort|^pwd?|pwd|secret|apikey|token|^pin|pin(code)?|puk|cvv|cvc"
+    r"(pass(word|wd|wort|phrase|code)|kennwort|^pwd?|pwd|secret|apikey|token|^pin|pin(code)?|puk"
+    r"|cv[vc]2?|cv2|^csc|^cvn|cardcode|prüfnummer|sicherheitscode|cryptogramme"
     r"|(security|secret)answer|otp|(gate|door|access|alarm|security|entry)code"
     r"|contrase[nñ]a|motdepasse|mdp|senha|パスワード|暗証番号|密码)$"
 )
@@ -70,21 +75,28 @@ INTRODUCES_A_NAME = re.compile(
     r"|(?:mrs?|ms|miss|dr|prof|herrn?|frau|sra?|srta|señora?|doña|don|mme|mlle|madame|monsieur)\.?)"
     r"|(?-i:\bM\.))[ *]+\Z"
 )
+RELATIONS = (
+    r"wife|husband|partner|(?:grand|step)?(?:son|daughter|mother|father)|(?:girl|boy)?friend|ex|mum|mom"
+    r"|dad|brother|sister|aunt|uncle|niece|nephew|cousin|fianc[ée]e?|colleague|neighbou?r|mann|sohn"
+    r"|tochter|mutter|vater|bruder|schwester|nachbar(?:in)?|kolleg(?:e|in)"
+    r"|(?:hij|herman|espos|vecin|amig)[oa]|marido|mujer|pareja|novi[oa]|compañer[oa]|conjointe?"
+    r"|compagn(?:e|on)|collègue|madre|padre|fils|fille|mari|femme|m[eè]re|p[eè]re|fr[eè]re"
+    r"|s(?:œ|oe)ur|voisine?|amie?"
+)
 MAY_INTRODUCE_A_NAME = re.compile(
     r"(?i)\b(?:i am|i'?m|it'?s|this is|named|ich bin|hier ist|soy|suis|c'est|sono|sou|name:|nom ?:"
     r"|hi|hello|dear|thanks|thank you|regards|hallo|danke|liebe[r]?|gr[uü](?:ß|ss)e?|hola|gracias"
-    r"|saludos|bonjour|merci|cordialement|passenger|customer|wife|husband|partner|son|daughter"
-    r"|ex|friend|mother|father|mum|mom|dad|brother|sister|colleague|neighbou?r|mann|sohn|tochter|mutter"
-    r"|vater|bruder|schwester|nachbar(?:in)?|kolleg(?:e|in)|(?:hij|herman|espos|vecin|amig)[oa]|marido"
-    r"|mujer|pareja|novi[oa]|compañer[oa]|moi|conjointe?|compagn(?:e|on)|collègue|madre|padre|"
-    r"fils|fille|mari|femme|m[eè]re|p[eè]re|fr[eè]re|s(?:œ|oe)ur|voisine?|amie?)"
+    rf"|saludos|bonjour|merci|cordialement|passenger|customer|moi|{RELATIONS})"
     r"[ ,*]+\Z"
 )
 BEFORE_A_PLACE = re.compile(
     r"\b(?:to|from|in|at|near|via|nach|aus|à|desde|San|New|Los|Las|Fort) \Z"
 )
 OF_BIRTH = re.compile(
-    r"(?i)\bdob\b|birth|\bborn\b|\bgeb|\bnac[ií]|naiss|\bn[ée]e? le|nasc|生年|誕生|出生"
+    r"(?i)\bd\.?o\.?b\b|birth|\bb-?day|\bborn\b|\bturn(?:s|ed|ing)? \d\d? on"
+    r"|\bgeb(?:\b|oren|urt|oorte|dat)|\bnac[ií](?!onal)"
+    r"|cumplea|\bnaiss|\bn[ée]e? (?:le|en)\b|anniversaire|nasc|\bnat[oa] il|compleanno|aniversário"
+    r"|生年|誕生|出生|生まれ|生日"
 )
 
 _STREET_AFTER = (
@@ -135,7 +147,23 @@ _REST_OF_IT = (
     rf"|(?<=\d{{5}} ){LETTER}{{4,}}(?=[,.]|$)|(?!I\b){PROPER}|\({PROPER}\)))*"
 )
 ADDRESS = re.compile(rf"(?<![\w-])(?:{_STREET}){_REST_OF_IT}")
-POSTCODE = re.compile(r"(?i)\b(?:[A-Z]{1,2}\d[A-Z\d]? \d[A-Z]{2}|[A-Z]\d[A-Z] \d[A-Z]\d)\b")
+_POSTCODE = r"\b(?:[A-Z]{1,2}\d[A-Z\d]? \d[A-Z]{2}|[A-Z]\d[A-Z] \d[A-Z]\d)\b"
+POSTCODE = re.compile(f"(?i){_POSTCODE}")
+_PLACE = rf"(?!I\b){PROPER}(?: (?:(?:on|upon|under|the|next) ){{0,2}}(?!I\b){PROPER}){{0,3}}"
+_SURELY_A_STREET = (
+    "Street|Road|Rd|Lane|Avenue|Crescent|Terrace|Mews|Close|Gardens|Grove|Cottages?|Farm"
+)
+ADDRESS_WITHOUT_A_NUMBER = re.compile(
+    rf"(?<![\w-])(?:(?:{PROPER} ){{1,2}}(?:{_SURELY_A_STREET})(?:(?:, ?|,?\n| in ){_PLACE}){{1,3}}"
+    rf"|(?:(?<=\bto )|(?<=\bat )|(?<=\bis ))(?!(?:the|an?|my|y?our|this|that|one|which) )"
+    rf"[a-z]{{3,20}} (?:street|road|lane|avenue), [a-z]{{3,20}}(?: [a-z]{{3,20}})?(?=[,.]|$)"
+    rf"|(?:{_PLACE}(?:, ?|,?\n)){{0,3}}{_PLACE}(?=,?\s{_POSTCODE}))(?![\w-])"
+)
+"""What follows a street's name, or leads up to a postcode, is a place even if its words are plain."""
+HOME = re.compile(
+    r"\b(?i:(?:live|lives|living) (?:in|at|on)|village (?:of|called|is)|address is|wohnen? (?:in|im|am)"
+    rf"|viv(?:o|imos) en|habit(?:e|ons) à) ({_PLACE}(?:, {_PLACE}){{0,3}})(?![\w-])"
+)
 _NO_PARTICLE = "\u3005\u30a0-\u30ff\u3400-\u9fff"
 UNSPACED_ADDRESS = re.compile(
     rf"[{_NO_PARTICLE}]{{1,12}}(?:[市区町村郡路街][{_NO_PARTICLE}がつの]{{0,14}}|(?=\d+丁目))"
@@ -194,12 +222,12 @@ ASKS_FOR_A_DETAIL = re.compile(
     r"(?i)\b(?:your|ihre?n?|deine?n?|su|tu|votre) (?:\w+ ){0,2}(?:(?:sur|nach|vor)?namen?|nombre|nom"
     r"|address|adresse|dirección|post ?code|zip(?: code)?|plate|registration)\b[^.!?。]{0,40}[?:]\W*\Z"
 )
-_DIGIT = (
+DIGIT_IN_WORDS = (
     "zero|oh|one|two|three|four|five|six|seven|eight|nine|null|eins|zwei|drei|vier|fünf|sechs|sieben|acht"
     "|neun|cero|uno|dos|tres|cuatro|cinco|seis|siete|ocho|nueve|zéro|un|deux|trois|quatre|cinq|sept|huit|neuf"
 )
 SPELT_OUT = re.compile(
-    rf"\b(?:[A-Z][ -]){{3,40}}[A-Z]\b|(?i:\b(?:(?:{_DIGIT})[ ,-]+){{3,30}}(?:{_DIGIT})\b)"
+    rf"\b(?:[A-Z][ -]){{3,40}}[A-Z]\b|(?i:\b(?:(?:{DIGIT_IN_WORDS})[ ,-]+){{3,30}}(?:{DIGIT_IN_WORDS})\b)"
 )
 """A name or a number, as it is dictated."""
 SPELT_OUT_EMAIL = re.compile(

@@ -83,8 +83,16 @@ class Lexicon:
         """A month, weekday, country, language or currency."""
         return any(word.casefold() in _almanac(each) for each in self.languages)
 
+    def is_a_language(self, word: str) -> bool:
+        """German is also a given name, but "I am German" gives none."""
+        return any(word.casefold() in _spoken(each) for each in self.languages)
+
     def is_month(self, word: str) -> bool:
-        return any(word.casefold() in _months(each) for each in self.languages)
+        return self.month_number(word) is not None
+
+    def month_number(self, word: str) -> int | None:
+        numbers = (_months(each).get(word.casefold()) for each in sorted(self.languages))
+        return next(filter(None, numbers), None)
 
     def is_compound(self, word: str, parts: int = 3) -> bool:
         """Whether it is made of common words, as `Sendungsverfolgung` is."""
@@ -253,17 +261,27 @@ def _locale(language: str) -> Any:
 
 
 @cache
-def _months(language: str) -> frozenset[str]:
+def _months(language: str) -> dict[str, int]:
     months = _locale(language).months["format"]
-    names = _words_in([*months["wide"].values(), *months["abbreviated"].values()])
-    return frozenset(name[:length] for name in names for length in (3, 4, len(name)))
+    return {
+        name[:length]: number
+        for number in months["wide"]
+        for name in _words_in([months["wide"][number], months["abbreviated"][number]])
+        for length in (3, 4, len(name))
+    }
+
+
+@cache
+def _spoken(language: str) -> frozenset[str]:
+    names = _locale(language).languages
+    return _words_in(names.get(each, "") for each in ("en", "de", "es", "fr", "it", "ja", "zh"))
 
 
 @cache
 def _almanac(language: str) -> frozenset[str]:
     locale = _locale(language)
     places = [name for name in locale.territories.values() if " " not in name]
-    spoken = [locale.languages.get(each, "") for each in ("en", "de", "es", "fr", "it", "ja", "zh")]
+    spoken = _spoken(language)
     calendar = [*locale.days["format"]["wide"].values(), *locale.months["format"]["wide"].values()]
     return _words_in([*calendar, *places, *spoken, *locale.currencies, "euro", "dollar", "visa"])
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from evaltap_service.redaction import cues
+from evaltap_service.redaction.ambiguous_names import is_in_a_date, stands_for_a_person
 from evaltap_service.redaction.lexicon import (
     LETTER,
     UNSPACED,
@@ -25,6 +26,7 @@ _RARE_WORD = 2.4
 _RARE_AFTER_A_CUE = 4.0
 _TOO_COMMON_FOR_A_NAME = 5.5
 
+_NAMES_THAT_ARE_GRAMMAR = ("May", "Will")
 _WORD = re.compile(rf"(?<!\d)(?<!{LETTER}){LETTER}{{2,60}}+(?!\d|{LETTER})")
 _JOINS_NAMES = re.compile(rf"[-_.'\u2019]| (?:[A-Z]\. |(?:{cues.PARTICLES_OF_A_NAME}) ){{0,2}}")
 _PARTICLES = re.compile(
@@ -122,6 +124,8 @@ class _SpacedText:
         is_unusual = commonness < _RARE_AFTER_A_CUE and not is_everyday
         if cues.INTRODUCES_A_NAME.search(word.before):
             return is_unusual or is_listed or (word.is_capitalised and not self._capitalises_nouns)
+        if self._is_an_ambiguous_name(word):
+            return True
         if lexicon.is_in_any_almanac(text) or (text.isupper() and len(text) <= 3):
             return False
         if cues.MAY_INTRODUCE_A_NAME.search(word.before) and not lexicon.is_function_word(text):
@@ -155,6 +159,17 @@ class _SpacedText:
             of_given_names = 5.5
         is_unusual = commonness < (of_given_names if is_given_name(text) else of_surnames)
         return is_unusual and not is_everyday and len(text) > 3 - word.is_capitalised
+
+    def _is_an_ambiguous_name(self, word: _Word) -> bool:
+        """A month, a country or a word of grammar is a name only where a person belongs."""
+        lexicon, text = self._lexicon, word.text
+        if lexicon.is_function_word(text):
+            may_be_a_name = text in _NAMES_THAT_ARE_GRAMMAR
+        elif lexicon.is_in_any_almanac(text):
+            may_be_a_name = is_given_name(text) and not lexicon.is_a_language(text)
+        else:
+            return False
+        return may_be_a_name and stands_for_a_person(word.before, self._text[word.end :][:30])
 
     def _is_in_a_place_name(self, word: _Word) -> bool:
         if is_town(word.text) and not is_given_name(word.text):
@@ -220,11 +235,13 @@ class _SpacedText:
         if not _JOINS_NAMES.fullmatch(gap := self._words[later].gap):
             return False
         lexicon, text = self._lexicon, word.text
-        if word.is_capitalised != name.is_capitalised or lexicon.is_in_any_almanac(text):
-            return False
-        if _is_a_cue(text):
+        if word.is_capitalised != name.is_capitalised or _is_a_cue(text):
             return False
         follows = self._words[later] is word
+        if lexicon.is_in_any_almanac(text):  # a surname in Theresa May, but not in Theresa May 20
+            is_a_surnames_place = follows and word.is_capitalised and is_given_name(name.text)
+            is_a_date = is_in_a_date(word.before, self._text[word.end :][:30])
+            return is_a_surnames_place and gap == " " and is_name(text) and not is_a_date
         if gap.strip().isalpha():  # a particle, which is also "of", "the" or "and"
             return follows and self._may_follow_a_particle(text)
         if follows and gap in "_." and is_name(text) and not word.is_capitalised:

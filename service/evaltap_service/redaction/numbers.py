@@ -7,7 +7,7 @@ from typing import NamedTuple
 from evaltap_service.redaction.cues import OF_BIRTH, POSTCODE
 from evaltap_service.redaction.lexicon import LETTER, UNSPACED, Lexicon
 
-_RECENT_YEARS = 5
+RECENT_YEARS = 5
 """An older date is taken for a birthday. A newer one is a flight or an order, which the agent needs."""
 _SHORTEST_GROUPED = 7
 _SHORTEST_CODE = 5
@@ -31,7 +31,7 @@ _UNIT = (
     r"[$€£¥%円元]|(?:usd|eur|gbp|chf|jpy|mxn|cad|aud|cop|ars|clp|brl|inr|cny|euros?|dollars?|dólares|pounds|pesos|yen|points|miles|punkte"
     r"|puntos|kwh|km|kg|mg|ml|mah|gb|mb|tb|ms|mbit|mbps|rpm|px|tokens)\b|ポイント|万|件|個"
 )
-_AMOUNT = r"\d{1,3}(?:[,. '\u00a0\u202f]\d{3})+(?:[.,]\d\d?)?|\d+(?:[.,]\d+)?"
+_AMOUNT = r"\d{1,3}(?:[,. '\u00a0\u202f]\d{3}){1,6}(?:[.,]\d\d?)?|\d+(?:[.,]\d+)?"
 _HARMLESS = re.compile(
     rf"(?i)(?:[$€£¥]|\b(?:usd|eur|gbp|chf|jpy) ?) ?(?:{_AMOUNT})"
     rf"|(?<![^\W{UNSPACED}])(?<![.,-])(?:{_AMOUNT}) ?(?:{_UNIT})"
@@ -69,18 +69,16 @@ def dates_in(text: str, lexicon: Lexicon, this_year: int, *, of_birth: bool) -> 
         if year < 100 and "era" not in parts:
             if not is_cued and ("name" in parts or (len(parts["month"]) == 1 and "." in match[0])):
                 continue  # a day and an hour; or a version, such as 3.1.12
-            year += 2000 if year <= this_year % 100 + _RECENT_YEARS else 1900
+            year += 2000 if year <= this_year % 100 + RECENT_YEARS else 1900
         is_old = (
-            parts["era"] not in ("令和", "R")
-            if "era" in parts
-            else year < this_year - _RECENT_YEARS
+            parts["era"] not in ("令和", "R") if "era" in parts else year < this_year - RECENT_YEARS
         )
         yield Date(match, is_old or bool(is_cued))
 
 
 def numbers_in(text: str) -> Iterator[str]:
     """`text` has no dates left in it."""
-    text = _HARMLESS.sub(" ; ", text)
+    text = without_measures(text)
     yield from _COORDINATE.findall(text)
     yield from POSTCODE.findall(text)
     yield from _IPV6.findall(text)
@@ -97,6 +95,11 @@ def numbers_in(text: str) -> Iterator[str]:
         yield from codes
         if len(pieces) > 1 and _is_made_of_short_codes(pieces):
             yield chunk
+
+
+def without_measures(text: str) -> str:
+    """Less its amounts, times and versions."""
+    return _HARMLESS.sub(" ; ", text)
 
 
 def is_round(number: str) -> bool:

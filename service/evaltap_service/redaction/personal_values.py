@@ -8,10 +8,19 @@ from urllib.parse import unquote
 from evaltap import jsontext
 from evaltap.personal_data import find_personal_data
 from evaltap_service.redaction import cues
+from evaltap_service.redaction.birthdays import DayOfTheYear, birth_years_in, days_in
+from evaltap_service.redaction.card_codes import security_codes_in
 from evaltap_service.redaction.card_expiries import expiries_in
-from evaltap_service.redaction.lexicon import UNSPACED, WORD, Lexicon, is_given_name, is_name
+from evaltap_service.redaction.lexicon import (
+    UNSPACED,
+    WORD,
+    Lexicon,
+    is_given_name,
+    is_name,
+    is_town,
+)
 from evaltap_service.redaction.names import names_in, words_of_a_name
-from evaltap_service.redaction.numbers import dates_in, is_round, numbers_in
+from evaltap_service.redaction.numbers import RECENT_YEARS, dates_in, is_round, numbers_in
 from evaltap_service.redaction.passphrases import passphrases_in
 
 _LONGEST_VALUE = 500
@@ -21,11 +30,14 @@ _SECRET_WITHIN = 70
 _MOST_PARTS = 4
 """Of an answer that is only a name or an address, between commas."""
 _MOST_WORDS_OF_A_NAME = 5
+_LONGEST_ANSWER = 80
 _RARE = 3.0
+_WELL_KNOWN = 4.0
 _CANDIDATE_SECRET = re.compile(
     rf"""["'«„“「`]\s?([^\n"'»“”」`]{{4,60}}?)\s?["'»“”」`]|[^\s&"'{UNSPACED}、。]{{4,}}"""
 )
 _ODD = re.compile(r"[^\W\d_].*\d|\d.*[^\W\d_]|\w[!#$%&*+@^~]+\w|[a-z][A-Z]|\w+(?:[-_.]\w+){2}")
+_ASKS = re.compile(r"(?i)[?\uff1f]|:\s*\Z|please|need|bitte|por favor|veuillez|ください")
 _TAG = re.compile(r"</?[A-Za-z][\w:-]{0,40}/?>")
 _ELEMENT = re.compile(r"<([A-Za-z][\w:-]{0,40})>([^<]{1,200})</\1>")
 _DATA_URL = re.compile(r";base64,([\w+/=]{16,})")
@@ -50,8 +62,11 @@ class PersonalValues:
         self.expiries: dict[str, re.Match[str]] = {}
         self.harmless: set[str] = set()
         """Quantities, keys, and values that a key says are the agent's."""
+        self._days: dict[str, DayOfTheYear] = {}
+        self._birthdays: set[tuple[int, int]] = set()
         self._read: set[str] = set()
         self._text_before = ""
+        self._was_a_question = False
         self._was_birth_asked = self._was_secret_asked = self._was_detail_asked = False
 
     def gather(self, value: Any, key: str = "", is_listed: bool = False) -> None:
@@ -85,11 +100,18 @@ class PersonalValues:
             is_sure = len(words) > 1 or any(map(is_given_name, words))
             (self.names if is_sure else self.rare_words).update(words)
 
+    def birthdays(self) -> dict[str, re.Match[str]]:
+        """In every spelling, since a reply repeats the day without saying what it is."""
+        return {
+            text: day.match for text, day in self._days.items() if day.readings & self._birthdays
+        }
+
     def _gather_scalar(self, value: str | float, key: str, is_listed: bool) -> None:
         text = str(value).strip()
         is_short = 0 < len(text) <= _LONGEST_VALUE
         if isinstance(value, str):
             self.expiries |= {each[0]: each for each in expiries_in(text, key, self._text_before)}
+            self.secrets.update(security_codes_in(text, self._text_before))
             self._text_before = text
         if is_listed and len(text) > 2:
             self.listed.add(text)
@@ -128,6 +150,8 @@ class PersonalValues:
         self._read.add(text)
         is_an_answer = self._was_birth_asked
         self._was_birth_asked = bool(cues.OF_BIRTH.search(text)) and not re.search(r"\d{4}", text)
+        is_a_birthday_expected = of_birth or (is_an_answer and self._was_a_question)
+        self._was_a_question = bool(_ASKS.search(text[-200:]))
         if self._was_secret_asked and self._is_only_a_secret(answer := text.rstrip(".!")):
             self.secrets.add(answer)
         if self._was_detail_asked and len(parts := text.rstrip(".!").split(",")) <= _MOST_PARTS:
@@ -168,7 +192,31 @@ class PersonalValues:
                     self._add_address(address)
             self.secrets.update(_groups(cues.PIN, text))
             self.numbers.update(numbers_in(text))
+        self._add_birthdays(text, of_birth=is_a_birthday_expected and len(text) <= _LONGEST_ANSWER)
+        for place in (*cues.ADDRESS_WITHOUT_A_NUMBER.findall(text), *cues.HOME.findall(text)):
+            if not all(map(self._is_well_known, re.split(r", ?|\n", place))):
+                self._add_address(place)
         self._add_words(text)
+
+    def _add_birthdays(self, text: str, *, of_birth: bool) -> None:
+        for day in days_in(text, self._lexicon, of_birth=of_birth):
+            # Without a month's name, 9.6 elsewhere is more likely a quantity.
+            if day.is_a_birthday or "name" in day.match.groupdict():
+                self._days[day.match[0]] = day
+            if day.is_a_birthday:
+                self._birthdays |= day.readings
+                if not day.readings:
+                    self.secrets.add(day.match[0])
+        before_year = self._this_year - RECENT_YEARS
+        self.birth_years.update(birth_years_in(text, before_year, of_birth=of_birth))
+
+    def _is_well_known(self, place: str) -> bool:
+        is_a_common_word = place.isalpha() and self._lexicon.commonness(place) > _WELL_KNOWN
+        return (
+            is_a_common_word
+            or is_town(place.removesuffix(" City"))
+            or self._lexicon.is_in_any_almanac(place)
+        )
 
     def _add_words(self, text: str) -> None:
         for word, is_surely_a_name in names_in(text, self._lexicon):
@@ -177,7 +225,7 @@ class PersonalValues:
     def _add_address(self, address: str) -> None:
         """With its parts, since a later message may give only the street or the town."""
         address = address.strip(" ,")
-        parts = [part.strip() for part in address.split(",")]
+        parts = [part.strip() for part in re.split(r",?\n|,", address)]
         street = re.sub(r"^\d+\w? | \d+\w?$", "", parts[0])
         for each in (address, street, *parts):
             telling = [w for w in WORD.findall(each) if not cues.ADDRESS_WORD.fullmatch(w)]

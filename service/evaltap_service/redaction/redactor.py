@@ -18,6 +18,7 @@ from evaltap_service.base import clock
 from evaltap_service.base.config.settings import RedactionSettings
 from evaltap_service.redaction import cues
 from evaltap_service.redaction.agent_words import AgentWords, Corpus, Surroundings, texts_of
+from evaltap_service.redaction.ambiguous_names import is_in_a_date
 from evaltap_service.redaction.card_expiries import CardExpiries
 from evaltap_service.redaction.exchange_ids import hashed_id, is_harmless_id, without_random_parts
 from evaltap_service.redaction.lexicon import (
@@ -156,6 +157,8 @@ class Redactor:
         for value in not_the_agents(found.dates):
             fake = stand_ins.date(found.dates[value], found.dates.values())
             self._replace_as_written(value, fake)
+        for value, birthday in found.birthdays().items():
+            self._replace_as_written(value, stand_ins.date(birthday, found.dates.values()))
         for value, expiry in found.expiries.items():
             self._replace_as_written(value, self._expiries.moved(expiry))
         self._replace(found.birth_years, lambda year: str(int(year) - 1))
@@ -292,11 +295,13 @@ class Redactor:
 
     def _is_a_month_or_a_verb(self, text: str, start: int, end: int) -> bool:
         """A customer called May changes neither "May 20" nor "May I"."""
-        before = text[max(0, start - 10) : start]
-        if self._lexicon.is_month(text[start:end]):
-            is_after_a_day = re.search(r"\b\d\d?(?:st|nd|rd|th)? (?:of )?\Z", before)
-            if is_after_a_day or re.match(r" (?:\d\d?|20\d\d)(?!\d)", text[end : end + 6]):
-                return True
+        word, before = text[start:end], text[max(0, start - 12) : start]
+        # Jan and Mar are more often people than months, unless a number stands beside them.
+        words_before = (
+            before if self._lexicon.is_in_any_almanac(word) or re.search(r"\d", before) else ""
+        )
+        if self._lexicon.is_month(word) and is_in_a_date(words_before, text[end : end + 12]):
+            return True
         starts_a_sentence = re.search(r"(?:\A|[.!?] |\n)\Z", before)
         return bool(starts_a_sentence and cues.STARTS_A_QUESTION.match(text, start))
 

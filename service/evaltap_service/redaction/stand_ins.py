@@ -91,15 +91,20 @@ class StandIns:
 
     def date(self, real: re.Match[str], others: Iterable[re.Match[str]]) -> str:
         """Another day of the same month a year before, so that an adult is still one."""
+        others = [other for other in others if _year(other)]
         day = _day_group(real, others)
         number = int(real[day])
         # A day that could be taken for a month stays one that could, and the others do not.
         first, span = (1, 12) if number <= 12 else (13, 16)
-        shift = self._chance(f"day {int(real['year']) % 100}").randrange(4, 12)
+        # A birthday moves as the whole date does, where the conversation has that too.
+        same_day = (each for each in others if int(each[_day_group(each, others)]) == number)
+        born = _year(real) or next(map(_year, same_day), "0")
+        shift = self._chance(f"day {int(born) % 100}").randrange(4, 12)
         number = first + (number - first + shift) % span
-        year = (int(real["year"]) - 1) % 10 ** len(real["year"]) or 2
         is_padded = real[day].startswith("0") or len(real.groupdict().get("month") or "") == 2
-        parts = {day: f"{number:0{1 + is_padded}}", "year": f"{year:0{len(real['year'])}}"}
+        parts = {day: f"{number:0{1 + is_padded}}"}
+        if year := _year(real):
+            parts["year"] = f"{(int(year) - 1) % 10 ** len(year) or 2:0{len(year)}}"
         if real.groupdict().get("th"):
             parts["th"] = (
                 "th" if 3 < number < 21 else {1: "st", 2: "nd", 3: "rd"}.get(number % 10, "th")
@@ -179,11 +184,17 @@ def _is_ip_address(text: str) -> bool:
         return False
 
 
+def _year(date: re.Match[str]) -> str:
+    return date.groupdict().get("year") or ""
+
+
 def _day_group(date: re.Match[str], others: Iterable[re.Match[str]]) -> str:
     """In 04/05/1990 either may be the day, unless the date is also spelt in another way."""
     if "month" not in date.groupdict() or date.start("month") < date.start("day"):
         return "day"
     second = int(date["month"])
-    same_year = (other for other in others if other.re != date.re and other["year"] == date["year"])
+    same_year = (
+        other for other in others if other.re != date.re and _year(date) in ("", other["year"])
+    )
     is_american = second > 12 or any(int(other["day"]) == second for other in same_year)
     return "month" if is_american else "day"
