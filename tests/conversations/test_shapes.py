@@ -516,3 +516,12 @@ def test_a_closing_transcript_of_one_turn_is_that_turn(team):
     assert (
         team.json("grade", "logs/chat.jsonl")["exchanges"] == team.json("sweep")["exchanges"] == 1
     )
+
+
+@pytest.mark.parametrize("first", ["offer", "ask"])
+def test_a_whole_conversation_and_its_last_turn_may_both_come_before_its_first(team, first):
+    conversation = talk(first, "offer")
+    opening, last = own_turn(conversation)
+    for records in ([last, *whole(conversation)], [opening]):
+        team.log({key: value for key, value in each.items() if key != "id"} for each in records)
+        assert team.json("sweep")["exchanges"] == 2

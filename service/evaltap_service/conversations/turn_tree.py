@@ -214,7 +214,12 @@ class _Tree:
         return node
 
     def _after_its_history(self, entry: Entry, segment: Segment) -> Node:
+        if twin := self._logged_alone_just_before(entry, segment):
+            self._latest = twin.parent  # so that it is not taken for a turn of the history
         parent = self._last_told(entry)
+        if twin:
+            twin.parent, twin.is_guessed = parent, False
+            self._children[parent, segment.prompt, segment.reply] = twin
         same = self._child(parent, segment)
         if same and entry.echoes_history and self._is_said_again(same, entry):
             self._said_again.add(node := Node(entry.key, segment, entry.text, same, entry))
@@ -227,6 +232,16 @@ class _Tree:
         if same := same or self._told_too_early(entry, segment, parent):
             return self._claimed(same, entry, segment)
         return self._new(Node(entry.key, segment, entry.text, parent, entry))
+
+    def _logged_alone_just_before(self, entry: Entry, segment: Segment) -> Node | None:
+        """The record's own turn, if another record has just given that with no history."""
+        latest, last_told = (
+            self._latest,
+            self._outline.segment_of(self._outline.told[entry.before][1]),
+        )
+        if not (latest and latest.is_guessed and segment.reply) or last_told.said == segment.said:
+            return None
+        return latest if latest.segment.said == segment.said else None
 
     def _is_said_again(self, same: Node, entry: Entry) -> bool:
         """Whether the record's history meant `same`, and so the user has asked the same twice.
