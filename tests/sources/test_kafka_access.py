@@ -64,8 +64,7 @@ def test_tls_that_fails_is_explained(team, topic, protocol, message):
     [
         ("sasl", "PLAIN", "refused the login of the user `grader`"),
         ("sasl", "SCRAM-SHA-512", "refused the login of the user `grader`"),
-        # The broker hangs up as it answers, and a busy client may see only that.
-        ("sasl", "SCRAM-SHA-256", "`sasl_mechanism`"),
+        ("sasl", "SCRAM-SHA-256", "does not offer SCRAM-SHA-256"),
         ("open", "PLAIN", "expects no SASL login"),
     ],
 )

@@ -17,6 +17,7 @@ from kafka import (
 )
 from kafka.consumer.fetcher import Fetcher
 from kafka.net.compat import KafkaNetClient
+from kafka.net.transport import KafkaTCPTransport
 from kafka.util import ensure_valid_topic_name
 
 from evaltap.errors import EvaltapError, suggest
@@ -62,6 +63,19 @@ class _PartitionRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
         # Compaction leaves the marker of an emptied transaction as a batch with no record in it.
         # kafka-python 3.0 raises on that, at every try.
         return bool(batch.records_count and super()._contains_abort_marker(batch))
+
+
+_receive = KafkaTCPTransport._sock_recv
+
+
+def _receive_last_words(transport: Any) -> tuple[bytes, Exception | None]:
+    """A broker says why it refuses a login, and hangs up. kafka-python 3.0 drops the answer if it
+    reads both at once; here the hang-up is left for the next read."""
+    data, error = _receive(transport)
+    return data, None if data else error
+
+
+KafkaTCPTransport._sock_recv = _receive_last_words
 
 
 class Client:

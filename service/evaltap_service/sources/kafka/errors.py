@@ -82,14 +82,14 @@ def explain(
         return f"it refused the login of {user} ({quoted(cause)})"
     if isinstance(cause, ssl.SSLError) or "Handshake failed" in str(cause):
         return f"TLS failed ({quoted(cause)}); check `security_protocol` and the `ssl_` options"
+    if isinstance(cause, errors.InvalidReceiveError):  # as TLS's alert is, to a client without it
+        return "its answer is not in Kafka's protocol; check the port and `security_protocol`"
     if not timed_out:
         return quoted(cause)
     if not isinstance(cause, errors.KafkaError | OSError):  # from Kerberos, or a token's provider
         return f"logging in failed: {quoted(cause)}"
     hint = (
-        "; a broker also hangs up on the wrong `security_protocol` or `sasl_mechanism`"
-        if _is_a_hang_up(cause)
-        else ""
+        "; a broker also hangs up on the wrong `security_protocol`" if _is_a_hang_up(cause) else ""
     )
     return f"no answer ({quoted(cause)}){hint}"
 
