@@ -299,6 +299,6 @@ def test_having_no_metrics_shows_on_every_face_and_stops_the_gate(team, request)
 def test_every_kind_has_a_story():
     told_with_their_feature = {
         *("no_metrics", "outcome_unclear", "judge_starved"),
-        *("webhook_failing", "reload_failed", "case_unreadable"),
+        *("webhook_failing", "notify_failing", "reload_failed", "case_unreadable"),
     }
     assert {story.kind for story in STORIES.values()} | told_with_their_feature == set(KINDS)
