@@ -13,7 +13,7 @@ from servers.pgbouncer import pgbouncer
 from support.processes import eventually, running
 from support.team import LOGS, POLITE, TONE, chats, counts
 
-CHORES = 10
+CHORES = 12
 LEFT_IN_THE_SESSION = """
 SELECT name FROM pg_prepared_statements
 UNION ALL SELECT locktype FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()
