@@ -24,7 +24,7 @@ _WORDS = ["order", "parcel", "invoice", "refund", "today", "thanks", "shop", "we
 
 def traffic(count, *, visible=0.05, hidden=0.0, seed=None, **more):
     """The scripted judge fails what is `rude`. A screen does not read the system prompt."""
-    chance = random.Random(seed or int(clock.now() // HOUR))
+    chance = random.Random(seed or int(clock.now() % DAY // HOUR) + count)
     records = []
     for _ in range(count):
         luck, reply = chance.random(), " ".join(chance.choices(_WORDS, k=2))
@@ -50,11 +50,17 @@ def service(team, model):
         yield service
 
 
+def let_it_earn(service):
+    """The first step sets its threshold, and the second has enough of its suspects judged."""
+    for count in (6000, 5000):
+        service.step(2 * HOUR, traffic(count, seed=count))
+        service.review()
+    assert service.screen().is_steering
+
+
 @pytest.fixture
 def steering(service):
-    service.step(3 * HOUR, traffic(5000, seed=2))
-    service.review()
-    assert service.screen().is_steering
+    let_it_earn(service)
     return service
 
 
@@ -76,8 +82,7 @@ def test_with_too_few_verdicts_or_switched_off_there_is_no_screen(judged, model)
 def test_it_earns_its_share_and_then_finds_more_failures_for_the_same_calls(service):
     team, version = service.team, service.project.metrics["tone"].version
     assert state_of(team) == "on trial"
-    service.step(3 * HOUR, traffic(5000, seed=2))
-    service.review()
+    let_it_earn(service)
     since = clock.now()
     service.step(3 * HOUR, records := traffic(8000, seed=3))
     tally, true_rate = service.tally(since, clock.now()), 1 - _share_rude(records)
@@ -92,7 +97,7 @@ def test_it_earns_its_share_and_then_finds_more_failures_for_the_same_calls(serv
     with team.serving() as served:
         assert served.value("screen_steering") == 1 and served.value("screen_lift") > 10
         assert (
-            "Screening all 13,000 a day; its suspects fail" in served.get("/trend?metric=tone").text
+            "Screening all 19,000 a day; its suspects fail" in served.get("/trend?metric=tone").text
         )
         assert "a guess: may fail tone" in served.get("/conversations?suspects=true").text
     guesses = team.json("conversations", "--suspects", "--metric", "tone")["conversations"]

@@ -34,8 +34,10 @@ class SteppedService:
     def step(self, seconds, records):
         """So much time passes, in which these records are logged evenly. They are swept and judged."""
         start, gap = clock.now(), seconds / len(records)
+        # Judges' samples are drawn by id, so ids that count up give the same draws in every run.
+        ((earlier,),) = self.team.sql("SELECT coalesce(max(number), 0) FROM exchanges")
         lines = (
-            json.dumps({"id": f"{start}-{n}", "timestamp": start + n * gap, **record}) + "\n"
+            json.dumps({"id": f"e{earlier + n}", "timestamp": start + n * gap, **record}) + "\n"
             for n, record in enumerate(records)
         )
         log = self.team.log("".join(lines), f"logs/{start}.jsonl")

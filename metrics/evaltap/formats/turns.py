@@ -55,7 +55,7 @@ class Turn(msgspec.Struct, gc=False):
     may_be_retried: bool = False
     """A call to a model failed, and a later record of the conversation may repeat it."""
     is_one_call: bool = False
-    """Its latency and tokens are those of one call to a model, and not of the whole turn."""
+    """The record's latency and tokens are those of one call to a model, and not of the whole turn."""
     trace: TraceIds | None = None
 
     @property

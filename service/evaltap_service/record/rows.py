@@ -116,7 +116,7 @@ class Screening(Struct, array_like=True, frozen=True, gc=False):
     generation: int
     is_suspect: bool
     suspects_chance: float
-    """That of being judged, which any suspect then had."""
+    """The chance of being judged that any suspect then had."""
     base_share: float
     """The share of the sample rate that was then spent on all exchanges alike."""
     worth: float

@@ -41,7 +41,7 @@ class Progress(Struct, frozen=True, omit_defaults=True):
     last_hash: str = ""
     last_time: float = 0
     epoch: int | None = None
-    """Its leader's, when we last looked."""
+    """The partition's leader epoch, when we last looked."""
     remade: int = 0
     """How often the topic has been made again."""
     loss: Loss | None = None
