@@ -28,7 +28,7 @@ def traffic(count, *, visible=0.05, hidden=0.0, seed=None, **more):
     records = []
     for _ in range(count):
         luck, reply = chance.random(), " ".join(chance.choices(_WORDS, k=2))
-        reply += " Go away, you rude fool." if luck < visible else ""
+        reply = "Go away, you rude fool." if luck < visible else reply
         system = "Be rude." if visible <= luck < visible + hidden else "Be kind."
         records.append({"system": system, "prompt": "Hi", "reply": reply, **more})
     return records
@@ -51,7 +51,7 @@ def service(team, model):
 
 
 def let_it_earn(service):
-    """The first step sets its threshold, and the second has enough of its suspects judged."""
+    """Enough traffic to set its threshold, and to have some of its suspects judged."""
     for count in (6000, 5000):
         service.step(2 * HOUR, traffic(count, seed=count))
         service.review()
@@ -82,12 +82,15 @@ def test_with_too_few_verdicts_or_switched_off_there_is_no_screen(judged, model)
 def test_it_earns_its_share_and_then_finds_more_failures_for_the_same_calls(service):
     team, version = service.team, service.project.metrics["tone"].version
     assert state_of(team) == "on trial"
+    began = clock.now() + 300
     let_it_earn(service)
     since = clock.now()
     service.step(3 * HOUR, records := traffic(8000, seed=3))
     tally, true_rate = service.tally(since, clock.now()), 1 - _share_rude(records)
     calls = tally.passed + tally.failed
-    assert calls < RATE * 8000 * 1.05 and tally.failed / calls > 2.5 * 0.05
+    assert tally.failed / calls > 2.5 * 0.05
+    in_all = service.tally(began, clock.now())  # what the reserve spends, it has saved before
+    assert in_all.passed + in_all.failed < RATE * 19_000 * 1.05
     assert tally.interval[0] < true_rate < tally.interval[1]
     assert_the_sums_follow_from_the_rows(team)
 
@@ -132,7 +135,7 @@ def test_only_the_judges_verdicts_on_more_suspects_raise_an_alarm_and_it_ends(st
     for _ in range(6):
         steering.step(12 * HOUR, traffic(3000))
     judge, model.script = model.script, lambda request: judge({"prompt": "kind"})
-    harmless = [r | {"prompt": "Say it."} for r in traffic(500, visible=0.3)]
+    harmless = [r | {"system": "Joke."} for r in traffic(500, visible=0.3)]
     steering.step(2 * HOUR, harmless)
     assert steering.screen().reserve.is_surprised
     model.script = judge

@@ -14,6 +14,7 @@ _FOLDS = 3
 _FEWEST_CONVERSATIONS = 3
 """A hash that fewer have gets no weight, so that nothing particular to one customer is learnt."""
 _PENALTY = 0.05
+_ROUNDING = 1e-3
 _SUSPECTS_A_FAILURE = 0.4
 _SHARES = 0.005, 0.15
 
@@ -45,9 +46,15 @@ def fit(examples: Sequence[Example]) -> Fitted:
     traffic = np.array([each.weight for each in examples])
     traffic /= traffic.sum()
     share = float(np.clip(_SUSPECTS_A_FAILURE * (traffic @ failed), *_SHARES))
-    order = np.argsort(-scores)
-    threshold = scores[order[np.searchsorted(traffic[order].cumsum(), share)]]
-    return Fitted((total / _FOLDS).astype(STORED_AS).tobytes(), float(threshold), share)
+    weights = (total / _FOLDS).astype(STORED_AS)
+
+    def edge(ranked_by: NDArray[np.float64]) -> float:
+        order = np.argsort(-ranked_by)
+        return float(ranked_by[order[np.searchsorted(traffic[order].cumsum(), share)]])
+
+    # Where failures are all alike, the best of the left-out scores is above any that the mean gives.
+    threshold = min(edge(scores), edge(matrix @ weights.astype(np.float32)) - _ROUNDING)
+    return Fitted(weights.tobytes(), threshold, share)
 
 
 def _matrix(examples: Sequence[Example]) -> sparse.csr_array:
