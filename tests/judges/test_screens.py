@@ -36,7 +36,7 @@ def traffic(count, *, visible=0.05, hidden=0.0, seed=None, **more):
 
 @pytest.fixture
 def service(team, model):
-    """Its screen has been learnt, and is on trial."""
+    """A service whose screen has been learnt, and is on trial."""
     clock.advance(-clock.now() % DAY - 30 * DAY)
     team.write("metrics.py", TONE)
     team.configure(judge=model.settings(sample_rate=0.9, daily_budget_usd=1e4))

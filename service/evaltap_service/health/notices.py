@@ -55,7 +55,7 @@ class _Memory(Struct):
 
 
 def notify(project: Project, store: Store) -> None:
-    """What was told is saved after the webhook has it, so a crash may repeat news but never lose it."""
+    """News is marked as told after the webhook has it, so a crash may repeat news but never lose it."""
     if not (webhook := project.settings.notify.webhook):
         return
     now, (report, problems) = clock.now(), report_with_problems(project, store)

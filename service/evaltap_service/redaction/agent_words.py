@@ -68,7 +68,7 @@ class Surroundings:
     """The team's metrics, which are in git already."""
     conversations: Sequence[OtherConversation] = field(default_factory=list)
     personal_labels: Collection[str] = ()
-    """Those that the series withhold. One exchange's value may be too little to tell them by."""
+    """The labels that the series withhold. One exchange's value may be too little to tell them by."""
 
 
 def surroundings_in(project: Project, connection: Connection) -> Surroundings:

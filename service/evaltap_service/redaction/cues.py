@@ -21,12 +21,12 @@ ROLE_KEY = re.compile(
     r"|kunde|gast|user|caller|patient|member|author|handle|nick|alias"
     r"|(ed|en|sent|paid|made|sold|built)by|^by|bookedfor|assignedto|onbehalfof)s?$"
 )
-"""Its value is a person, unless that is a plain word such as `system`."""
+"""A key whose value is a person, unless that is a plain word such as `system`."""
 REFERENCE_KEY = re.compile(
     r"((?<!p)ref|reference|pnr|locator|booking|reservation|confirmation|order|ticket|case|claim|policy"
     r"|invoice|tracking|voucher|plate|account)(id|no|nr|num|number|code)?$"
 )
-"""Its value is one customer's, unless that is a plain word such as `open`."""
+"""A key whose value is one customer's, unless that is a plain word such as `open`."""
 BIRTH_KEY = re.compile(
     r"dob|birth|bday|^born|^geb$|geb(?:ur|or|oo|dat)|naci|nac$|cumplea|naiss|nasc|^ddn$|生年|誕生|出生|^生$"
 )

@@ -30,7 +30,7 @@ _LIKE_AN_ID = re.compile(
 )
 _LIKE_A_REFERENCE = re.compile(r"[A-Z]{6}|(?=.*[A-Z]\d)(?=.*\d[A-Z])[A-Z\d]{6,10}|[A-Z]{2,4}-\d{5}")
 _OF_A_CATALOGUE = re.compile("error|status|reason|product|item|type|plan|tier")
-"""Its codes are shared by many customers."""
+"""A label whose codes are shared by many customers."""
 _SERIAL_NUMBER = re.compile(r"(?i)\d{3}|(?=[a-z\d]{5})[a-z]*\d+[a-z]")
 _MACHINE = re.compile(
     "bot|cron|webhook|chatbot|autopilot|openai|anthropic|claude|gemini|llama|mistral"

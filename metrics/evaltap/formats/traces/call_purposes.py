@@ -104,7 +104,7 @@ def _prepares(call: Span) -> bool:
 
 
 def _is_set_a_side_task(call: Span, calls: list[Span]) -> bool:
-    """Its instructions say so. On its own, such a call is the product, and is graded."""
+    """The call's instructions name a side task. A lone such call is the product, and is graded."""
     if any(message.tool_calls for message in call.outputs):
         return False
     by_system, by_prompt = sets_a_side_task(_system(call)), sets_a_side_task(_prompt(call))

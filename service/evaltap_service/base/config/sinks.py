@@ -117,7 +117,7 @@ class LangfuseSink(HttpSink):
     public_key: str = Field(repr=False)
     """The public key of the Langfuse project that has the traces."""
     secret_key: str = Field(repr=False)
-    """That project's secret key."""
+    """The secret key of the same Langfuse project."""
 
 
 class PhoenixSink(HttpSink):
